@@ -1,0 +1,20 @@
+"""Face verification (1:1) and recognition (1:K) from one photo a person."""
+
+from mien.engine import Engine
+from mien.errors import AmbiguousFaceError, GalleryError, MienError, NoFaceError, PackError, PictureError
+from mien.matching.decisions import Policy
+from mien.results import Face, Match, Verdict
+
+__all__ = [
+    "AmbiguousFaceError",
+    "Engine",
+    "Face",
+    "GalleryError",
+    "Match",
+    "MienError",
+    "NoFaceError",
+    "PackError",
+    "PictureError",
+    "Policy",
+    "Verdict",
+]

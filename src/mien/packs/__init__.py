@@ -1,0 +1,1 @@
+"""Packs: the networks and calibration that an engine runs on."""

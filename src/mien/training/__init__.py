@@ -1,0 +1,1 @@
+"""Recipes that make packs. The only part of mien that imports torch."""

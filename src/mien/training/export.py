@@ -1,0 +1,144 @@
+"""From torch modules to the files of a pack, and back."""
+
+import contextlib
+import copy
+import io
+import logging
+import tempfile
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import onnx
+import safetensors.torch
+import torch
+from onnxruntime import quantization
+from torch import Tensor, nn
+
+from mien.arrays import Pixels
+from mien.errors import PackError
+from mien.packs.manifest import Pack
+from mien.packs.writing import NewFile, new_file
+from mien.training.networks.encoder import FaceEncoder
+
+Module = TypeVar("Module", bound=nn.Module)
+
+
+@dataclass(frozen=True)
+class Provenance:
+    """What a pack's manifest says about where trained weights came from."""
+
+    training_data: str
+    licence: str = "not stated"
+
+    def file(self, name: str, data: bytes, kind: str = "mien") -> NewFile:
+        return new_file(name, data, kind=kind, licence=self.licence, training_data=self.training_data)
+
+
+def to_onnx(network: nn.Module, examples: dict[str, Tensor], free_sides: bool = False) -> onnx.ModelProto:
+    """Trace a network on named example inputs. The batch size is free, and with `free_sides` height and width too."""
+    axes = {0: "batch"} | ({2: "height", 3: "width"} if free_sides else {})
+    file = io.BytesIO()
+    with _quiet():
+        torch.onnx.export(
+            copy.deepcopy(network).cpu().float().eval(),
+            tuple(examples.values()),
+            file,  # type: ignore[arg-type]
+            input_names=list(examples),
+            output_names=["output"],
+            dynamic_axes=dict.fromkeys(examples, axes) | {"output": axes},
+            opset_version=17,
+            dynamo=False,
+        )
+    return onnx.load_from_string(file.getvalue())
+
+
+def picture_network(network: nn.Module, samples: Pixels, int8: bool = True, free_sides: bool = False) -> bytes:
+    """Export a network over pictures so that it takes uint8 (N, H, W, 3). `samples` set the int8 ranges."""
+    model = to_onnx(network, {"planes": torch.zeros(1, 3, *samples.shape[1:3])}, free_sides)
+    _take_pixels(model)
+    return _quantised(model, samples) if int8 else model.SerializeToString()
+
+
+def weights_file(network: nn.Module) -> bytes:
+    """A network's weights in half precision, to go on training from."""
+    state = {name: value.cpu().contiguous() for name, value in network.state_dict().items()}
+    # Batch norm's statistics stay whole: a variance can leave half precision's range.
+    return safetensors.torch.save({name: value.half() if value.ndim > 1 else value for name, value in state.items()})
+
+
+def load_weights(network: Module, pack: Pack, role: str) -> Module:
+    try:
+        network.load_state_dict(safetensors.torch.load(pack.read(role)))
+    except RuntimeError as error:
+        raise PackError(f"{pack.path(role)}: these weights are for another architecture") from error
+    return network
+
+
+def encoder_files(
+    encoder: FaceEncoder, crops: Pixels, provenance: Provenance, kind: str = "mien"
+) -> dict[str, NewFile]:
+    """An encoder as a pack's files. Its `kind` is "arcface" unless its output's length means quality."""
+    return {
+        "encoder": provenance.file("encoder.onnx", picture_network(encoder, crops), kind),
+        "encoder_weights": provenance.file("encoder.safetensors", weights_file(encoder), "safetensors"),
+    }
+
+
+def load_encoder(pack: Pack) -> FaceEncoder:
+    """The trainable form of a pack's encoder."""
+    if "encoder_weights" not in pack.files:
+        raise PackError(
+            f"the pack '{pack.name}' has no trainable weights; start from the built-in pack or from scratch"
+        )
+    return load_weights(FaceEncoder(), pack, "encoder_weights")
+
+
+def _take_pixels(model: onnx.ModelProto) -> None:
+    graph = model.graph
+    batch, _, height, width = (d.dim_param or d.dim_value for d in graph.input[0].type.tensor_type.shape.dim)
+    graph.input[0].CopyFrom(
+        onnx.helper.make_tensor_value_info("pixels", onnx.TensorProto.UINT8, [batch, height, width, 3])
+    )
+    constants = {"pixel_scale": np.float32(1 / 127.5), "pixel_zero": np.uint8(128)}
+    graph.initializer.extend(onnx.numpy_helper.from_array(np.array(value), name) for name, value in constants.items())
+    graph.node.insert(0, onnx.helper.make_node("Transpose", ["pixels"], ["pixel_planes"], perm=[0, 3, 1, 2]))
+    graph.node.insert(1, onnx.helper.make_node("DequantizeLinear", ["pixel_planes", *constants], ["planes"]))
+
+
+class _Samples(quantization.CalibrationDataReader):
+    def __init__(self, samples: Pixels) -> None:
+        self._batches = iter(samples[:, None])
+
+    def get_next(self) -> dict[str, Pixels] | None:
+        batch = next(self._batches, None)
+        return None if batch is None else {"pixels": batch}
+
+
+def _quantised(model: onnx.ModelProto, samples: Pixels) -> bytes:
+    with tempfile.TemporaryDirectory() as folder, _quiet():
+        path = Path(folder) / "int8.onnx"
+        quantization.quantize_static(
+            model,
+            path,
+            _Samples(samples),
+            quant_format=quantization.QuantFormat.QOperator,
+            activation_type=quantization.QuantType.QUInt8,
+            per_channel=True,
+            # Seven-bit weights cannot saturate on processors without VNNI, so all give the same embeddings.
+            reduce_range=True,
+        )
+        return path.read_bytes()
+
+
+@contextlib.contextmanager
+def _quiet() -> Iterator[None]:
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(logging.NOTSET)

@@ -1,0 +1,1 @@
+"""The architectures that mien trains, and ways to load and hold them."""

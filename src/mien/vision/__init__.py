@@ -1,0 +1,1 @@
+"""From a picture to faces, crops, embeddings and drawings."""

@@ -1,0 +1,60 @@
+"""What a detector returns, and the geometry of boxes."""
+
+from typing import NamedTuple, Protocol
+
+import cv2
+import numpy as np
+
+from mien.arrays import Floats
+from mien.vision.pictures import Picture
+
+
+class Detections(NamedTuple):
+    """N faces that are found but not yet encoded: boxes (N, 4) as xyxy, landmarks (N, 5, 2), scores (N,)."""
+
+    boxes: Floats
+    landmarks: Floats
+    scores: Floats
+
+    def take(self, which: np.ndarray | list[int] | slice) -> "Detections":
+        return Detections(self.boxes[which], self.landmarks[which], self.scores[which])
+
+
+NO_DETECTIONS = Detections(np.zeros((0, 4), np.float32), np.zeros((0, 5, 2), np.float32), np.zeros(0, np.float32))
+
+
+class Detector(Protocol):
+    min_score: float
+    """The score from which a detection counts as a face, unless the caller asks for another."""
+
+    def scan(self, picture: Picture, min_score: float) -> Detections:
+        """Every face in the picture."""
+
+    def follow(self, picture: Picture, earlier: Detections, min_score: float) -> Detections:
+        """The faces that stand near `earlier` ones, as in a video's next frame."""
+
+
+def areas(boxes: Floats) -> Floats:
+    return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
+
+
+def intersections(a: Floats, b: Floats) -> Floats:
+    """The area (A, B) that each of the boxes `a` shares with each of `b`."""
+    sides = np.minimum(a[:, None, 2:], b[None, :, 2:]) - np.maximum(a[:, None, :2], b[None, :, :2])
+    return np.maximum(sides, 0).prod(-1)
+
+
+def overlaps(a: Floats, b: Floats) -> Floats:
+    """Intersection over union (A, B)."""
+    shared = intersections(a, b)
+    return shared / (areas(a)[:, None] + areas(b)[None] - shared).clip(1e-9)
+
+
+def suppress(found: Detections, max_overlap: float) -> Detections:
+    """Of boxes that overlap by more than `max_overlap`, keep the one that scores best. Best first."""
+    if len(found.scores) < 2:
+        return found
+    corners_and_sizes = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]])
+    return found.take(
+        np.asarray(cv2.dnn.NMSBoxes(corners_and_sizes.tolist(), found.scores.tolist(), 0, max_overlap), int)
+    )

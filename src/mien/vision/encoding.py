@@ -1,0 +1,60 @@
+"""From aligned crops to embeddings and qualities."""
+
+import cv2
+import numpy as np
+
+from mien.arrays import Floats, Pixels, unit
+from mien.errors import PictureError
+from mien.results import Encodings
+from mien.vision.alignment import CROP_SIDE
+from mien.vision.runtime import Network, Runtime
+
+CPU_BATCH = 4
+ACCELERATOR_BATCH = 256
+
+
+class Encoder:
+    """Runs an encoder of kind "mien", whose output's length is the face's quality, or of kind "arcface"."""
+
+    def __init__(self, network: Network, runtime: Runtime) -> None:
+        self._network, self._runtime = network, runtime
+
+    @property
+    def dimensions(self) -> int:
+        return int(self._network.session.get_outputs()[0].shape[-1])
+
+    def __call__(self, crops: Pixels) -> Encodings:
+        crops = _checked(crops)
+        if not len(crops):
+            return Encodings(np.zeros((0, self.dimensions), np.float32), np.zeros(0, np.float32))
+        if len(crops) == 1:
+            return self._encode(crops)
+        fixed = self._network.session.get_inputs()[0].shape[0] == 1
+        size = 1 if fixed else ACCELERATOR_BATCH if len(self._runtime.providers) > 1 else CPU_BATCH
+        batches = [crops[start : start + size] for start in range(0, len(crops), size)]
+        spread = self._runtime.threads_per_job > 1 and len(batches) >= 2 * self._runtime.threads
+        parts = self._runtime.map(self._encode, batches) if spread else map(self._encode, batches)
+        return Encodings(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _encode(self, crops: Pixels) -> Encodings:
+        raw = self._network(self._network.prepare(crops))[0]
+        if self._network.spec.kind == "mien":
+            return Encodings(unit(raw), np.minimum(np.linalg.norm(raw, axis=1), np.float32(1)))
+        return Encodings(unit(raw), _detail(crops))
+
+
+def _checked(crops: Pixels) -> Pixels:
+    crops = np.asarray(crops)
+    if crops.dtype != np.uint8 or crops.shape[1:] != (CROP_SIDE, CROP_SIDE, 3):
+        raise PictureError(f"crops must be uint8 RGB (N, {CROP_SIDE}, {CROP_SIDE}, 3), not {crops.dtype} {crops.shape}")
+    return np.ascontiguousarray(crops)
+
+
+def _detail(crops: Pixels) -> Floats:
+    """A stand-in for quality where the encoder gives none: fine detail against coarse, in the middle of the face."""
+    shares = []
+    for crop in crops:
+        grey = cv2.cvtColor(crop[30:104, 26:86], cv2.COLOR_RGB2GRAY).astype(np.float32)
+        fine, middle, coarse = (cv2.GaussianBlur(grey, (0, 0), sigma) for sigma in (1, 2, 6))
+        shares.append(np.std(fine - middle) / (np.std(middle - coarse) + 1))
+    return np.interp(shares, [0.1, 0.2, 0.42], [0.1, 0.55, 0.95]).astype(np.float32)
