@@ -1,0 +1,114 @@
+"""Finding picture files: in folders, and with the names that folders and lists give them."""
+
+import os
+import unicodedata
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from mien.errors import MienError
+from mien.tables import Row, find_header, read_rows
+
+PathLike = str | os.PathLike[str]
+
+PICTURE_SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif", ".hif"}
+    | {".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm", ".pnm", ".jp2"}
+)
+SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information"})
+NAME_HEADINGS = ("name", "fullname", "personname", "person", "subject", "identity", "label", "id")
+PICTURE_HEADINGS = tuple(
+    kind + ending
+    for kind in ("photo", "picture", "image", "file", "")
+    for ending in ("path", "file", "name", "")
+    if kind + ending not in ("", "name")
+)
+
+
+def picture_files(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+    """The files given, and the pictures anywhere in the folders given, in order of name and each once.
+
+    Hidden and system files in folders are passed over. A path that is missing or cannot be listed stays in the
+    result, so that reading it names the cause.
+    """
+    found: list[Path] = []
+    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+        found.extend(_walk(path, frozenset()) if os.path.isdir(path) else [path])  # noqa: PTH112 (never raises)
+    return list(dict.fromkeys(found))
+
+
+def labelled_pictures(source: PathLike) -> list[tuple[str, Path]]:
+    """(name, picture) pairs from a folder or a CSV file.
+
+    In a folder, a subfolder's pictures take its name, and a loose picture takes its own. A CSV has a name and a
+    path in each row; the paths start from the CSV's folder.
+    """
+    source = Path(source)
+    if source.is_dir():
+        pairs = [(_name_in(source, path), path) for path in picture_files(source) if path != source]
+    else:
+        pairs = _listed_pictures(source)
+    if not pairs:
+        raise MienError(f"{source}: holds no pictures")
+    return list(dict.fromkeys((unicodedata.normalize("NFC", name), path) for name, path in pairs))
+
+
+def listed_path(cell: str, folder: Path) -> Path:
+    """The file that a list in `folder` means, whichever system's slashes and Unicode form it was written with."""
+    spellings = (cell, *(unicodedata.normalize(form, cell.replace("\\", "/")) for form in ("NFC", "NFD")))
+    paths = [folder / os.path.expanduser(spelling) for spelling in spellings]  # noqa: PTH111 (never raises)
+    return next(filter(os.path.exists, paths), paths[0])
+
+
+def is_picture_name(name: str) -> bool:
+    return Path(name).suffix.lower() in PICTURE_SUFFIXES
+
+
+def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
+    real = folder.resolve()
+    if real in above:  # A link back up the tree.
+        return
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted((entry.name, entry.is_dir()) for entry in listing)
+    except OSError:
+        yield folder
+        return
+    for name, is_folder in entries:
+        if name.startswith(".") or name in SYSTEM_FOLDERS:
+            continue
+        if is_folder:
+            yield from _walk(folder / name, above | {real})
+        elif is_picture_name(name):
+            yield folder / name
+
+
+def _name_in(folder: Path, path: Path) -> str:
+    top, *below = path.relative_to(folder).parts
+    return top if below else path.stem
+
+
+def _listed_pictures(table: Path) -> list[tuple[str, Path]]:
+    if is_picture_name(table.name):
+        raise MienError(f"{table}: is a picture, where a folder or a CSV file is wanted")
+    rows = read_rows(table)
+    if not rows:
+        return []
+    columns, rows = find_header(rows, {"name": NAME_HEADINGS, "path": PICTURE_HEADINGS}) or _guess_columns(table, rows)
+    pairs = []
+    for line, cells in rows:
+        name, path = (cells[columns[key]] if columns[key] < len(cells) else "" for key in ("name", "path"))
+        if not name or not path:
+            raise MienError(f"{table}, line {line}: has no {'picture' if name else 'name'}; fill it in or drop the row")
+        pairs.append((name, listed_path(path, table.parent)))
+    return pairs
+
+
+def _guess_columns(table: Path, rows: list[Row]) -> tuple[dict[str, int], list[Row]]:
+    """Without known headings, only a list of two columns is clear. It starts at the first row that has a picture."""
+    for start, row in enumerate(rows):
+        is_picture = [is_picture_name(cell) for cell in row.cells]
+        if any(is_picture):
+            if is_picture.count(False) == 1 and all(len(later.cells) <= 2 for later in rows[start:]):
+                return {"name": is_picture.index(False), "path": is_picture.index(True)}, rows[start:]
+            break
+    raise MienError(f"{table}: cannot tell which columns to read; head them 'name' and 'path'")
