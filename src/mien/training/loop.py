@@ -1,8 +1,6 @@
 """The one training loop. A recipe supplies the networks, the batches and the losses."""
 
 import math
-import os
-import sys
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -11,23 +9,19 @@ from pathlib import Path
 from typing import TypeVar
 
 import torch
-from accelerate import Accelerator
 from accelerate.utils import set_seed
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 from torch import Tensor, nn
 from torch.optim import Optimizer
-from torch.utils.tensorboard import SummaryWriter
 
-from mien.errors import MienError
-from mien.training.checkpoints import Position, load_checkpoint, save_checkpoint
+from mien.training.checkpoints import Checkpoint, TrainingError
+from mien.training.journal import Journal
+from mien.training.processes import Processes, deferred_signals
 
 LOG_EVERY = 20
 SAVE_EVERY_SECONDS = 120
-
-
-class TrainingError(MienError):
-    """Training cannot start or go on."""
+LARGEST_LOSS = 1e6
+LARGEST_WEIGHT = torch.finfo(torch.float16).max
+"""Packs keep weights in half precision."""
 
 
 @dataclass(frozen=True)
@@ -58,6 +52,10 @@ class Recipe(nn.Module, ABC):
         """Figures on held-out data; "score" (higher is better) drives early stopping. Samples may go to `folder`."""
         return {}
 
+    def identity(self) -> dict[str, object]:
+        """The settings and data, as JSON values, that a checkpoint must share with this run to be resumed."""
+        return {}
+
 
 AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
 
@@ -76,98 +74,120 @@ class Schedule:
 
     def __post_init__(self) -> None:
         lengths = [length for length in (self.steps, self.minutes) if length is not None]
-        if not lengths or min(lengths) <= 0:
+        if not lengths or not all(0 < length < math.inf for length in lengths):
             raise TrainingError("training needs a positive number of steps or minutes")
 
-    def progress(self, position: Position) -> float:
-        by_steps = position.step / self.steps if self.steps else 0
-        return max(by_steps, position.seconds / 60 / self.minutes if self.minutes else 0)
+    def progress(self, step: int, seconds: float) -> float:
+        return max(step / self.steps if self.steps else 0, seconds / 60 / self.minutes if self.minutes else 0)
 
     def rate_factor(self, progress: float) -> float:
-        return min(1.0, 0.05 + progress / self.warm_up) * (1 - progress)
+        return min(1.0, 0.05 + progress / self.warm_up if self.warm_up else 1.0) * (1 - progress)
 
 
 def is_main_process() -> bool:
     """Whether this is the one process of a distributed run that writes results."""
-    return Accelerator(cpu=_distributed_on_cpu()).is_main_process
+    return Processes().is_main
+
+
+def run_folder(out: Path) -> Path:
+    """Where the run that makes the pack `out` keeps its checkpoint and logs."""
+    out = out.resolve()
+    return out.parent / f"{out.name}.run"
 
 
 def train(make_recipe: Callable[[], AnyRecipe], schedule: Schedule, folder: Path) -> tuple[AnyRecipe, dict[str, float]]:
-    """Train, resuming from the checkpoint in `folder` if there is one.
+    """Train, resuming from the checkpoint in `folder` if there is one. Ctrl-C or a termination saves first.
 
-    Returns the recipe, on the CPU and in evaluation mode, and its validation figures.
+    Returns the recipe, on the CPU and in evaluation mode, and its validation figures, with "seconds", "steps" and
+    "step": the one whose weights the recipe holds.
     """
-    accelerator = Accelerator(cpu=_distributed_on_cpu())
+    processes = Processes()
     torch.backends.cudnn.benchmark = True
     set_seed(schedule.seed)
-    recipe = make_recipe().to(accelerator.device)
-    recipe.optimizers = recipe.start(accelerator.device)
-    run = _Run(recipe, schedule, folder, accelerator)
-    figures = run.finish()
+    recipe = make_recipe().to(processes.device)
+    recipe.optimizers = recipe.start(processes.device)
+    run = _Run(recipe, schedule, folder, processes)
+    with run.journal, deferred_signals() as signals:
+        figures = run.finish(signals)
+    if figures is None:  # The signal went to another process, or its handler let this one live.
+        raise TrainingError(f"training was stopped at step {run.position.step}")
     return recipe.cpu().eval(), figures
 
 
-def _distributed_on_cpu() -> bool:
-    # Accelerate joins CPU processes into one run only when told that they are such.
-    return int(os.environ.get("WORLD_SIZE", 1)) > 1 and not torch.cuda.is_available()
-
-
 class _Run:
-    def __init__(self, recipe: Recipe, schedule: Schedule, folder: Path, accelerator: Accelerator) -> None:
-        self.recipe, self.schedule, self.folder, self.accelerator = recipe, schedule, folder, accelerator
-        self.position, self.best = load_checkpoint(folder, recipe, recipe.optimizers)
+    def __init__(self, recipe: Recipe, schedule: Schedule, folder: Path, processes: Processes) -> None:
+        self.recipe, self.schedule, self.folder, self.processes = recipe, schedule, folder, processes
+        identity = {"recipe": type(recipe).__name__, "seed": schedule.seed} | recipe.identity()
+        self.checkpoint = Checkpoint(folder, recipe, recipe.optimizers, identity)
+        self.position, self.best = self.checkpoint.load()
+        step = self.position.step
+        if schedule.steps and step > schedule.steps:
+            raise self.checkpoint.refusal(f"is at step {step}, past the {schedule.steps} asked for")
+        if processes.largest(step, -step) != [step, -step]:
+            raise TrainingError(f"{folder}: the hosts see different checkpoints; give them one shared folder")
         self.groups = [(group, group["lr"]) for optimizer in recipe.optimizers for group in optimizer.param_groups]
-        self.log = SummaryWriter(str(folder / "logs")) if accelerator.is_main_process else None
+        self.journal = Journal(folder / "logs", step, silent=not processes.is_main)
         self.losses: dict[str, Tensor] = {}
-        self.bfloat16 = _has_bfloat16(accelerator.device)
+        self.figures: dict[int, dict[str, float]] = {}
+        self.bfloat16 = _has_bfloat16(processes.device)
 
-    def finish(self) -> dict[str, float]:
-        position, patience = self.position, self.schedule.patience
-        columns = BarColumn(), TaskProgressColumn(), TimeRemainingColumn(), TextColumn("{task.description}")
-        bar = Progress(*columns, console=Console(stderr=True), disable=not (self.log and sys.stderr.isatty()))
-        if patience and not self.best:
-            self._validate(bar)
-        saved_at = time.monotonic()
-        with bar:
-            task = bar.add_task("", total=1)
-            while (progress := self._progress()) < 1 and not (patience and position.stale >= patience):
-                started = time.monotonic()
-                self._step(progress)
-                if position.step % LOG_EVERY == 0:
-                    bar.update(task, completed=progress, description=self._log_losses())
-                if position.step % self.schedule.validate_every == 0:
-                    self._validate(bar)
-                # The first steps tune kernels and compile, which is not training time.
-                position.seconds += time.monotonic() - started if position.step > 2 else 0
-                if time.monotonic() - saved_at > SAVE_EVERY_SECONDS:
-                    self._save()
-                    saved_at = time.monotonic()
-        figures = self._validate(bar)
+    def finish(self, signals: Sequence[int]) -> dict[str, float] | None:
+        """The final figures, or None if a signal came first."""
+        position = self.position
+        self.journal.say(f"{'resuming at' if position.step else 'starting at'} step {position.step} on {self._where()}")
+        if self.schedule.patience and not self.best:
+            self._validate()
+        if not self._train(signals):
+            self._save()
+            self.journal.say(f"saved step {position.step} in {self.folder}; the same command goes on from there")
+            return None
+        self._validate()
         self._save()
-        if patience:
+        step = position.step
+        if self.schedule.patience:
             self.recipe.load_state_dict(self.best)
-            figures = self._validate(bar)
-        if self.log:
-            self.log.close()
-        self.accelerator.wait_for_everyone()
-        return figures | {"steps": position.step, "seconds": position.seconds}
+            step = position.best_step
+        figures = self.figures[step] if step in self.figures else self._measure(step)
+        return figures | {"step": step, "steps": position.step, "seconds": position.seconds}
 
-    def _progress(self) -> float:
-        progress = self.schedule.progress(self.position)
-        if self.accelerator.num_processes > 1:  # Clocks differ, and all must stop at the same step.
-            progress = self.accelerator.reduce(torch.tensor(progress, device=self.accelerator.device), "mean").item()
-        return progress
+    def _where(self) -> str:
+        several = f", in {self.processes.count} processes" if self.processes.count > 1 else ""
+        return f"{self.processes.device.type} ({'bfloat16' if self.bfloat16 else 'float32'}){several}"
+
+    def _train(self, signals: Sequence[int]) -> bool:
+        position, schedule = self.position, self.schedule
+        first_step, saved_at = position.step, time.monotonic()
+        while True:
+            # Clocks and signals differ between processes, and all must act at the same step.
+            progress, stop, save = self.processes.largest(
+                schedule.progress(position.step, position.seconds),
+                bool(signals),
+                time.monotonic() - saved_at > SAVE_EVERY_SECONDS,
+            )
+            if stop or progress >= 1 or (schedule.patience and position.stale >= schedule.patience):
+                return not stop
+            if save:
+                self._save()
+                saved_at = time.monotonic()
+            started = time.monotonic()
+            self._step(progress)
+            if position.step % LOG_EVERY == 0:
+                self.journal.losses(position.step, progress, self._sound_losses())
+            if position.step % schedule.validate_every == 0:
+                self._validate()
+            if position.step > first_step + 2:  # The first steps tune kernels and compile, which is not training time.
+                position.seconds += time.monotonic() - started
 
     def _step(self, progress: float) -> None:
         # Seeding each step makes a resumed run draw what an unbroken one would have.
-        torch.manual_seed(hash((self.schedule.seed, self.accelerator.process_index, self.position.step)) % 2**63)
+        torch.manual_seed(hash((self.schedule.seed, self.processes.index, self.position.step)) % 2**63)
         for group, rate in self.groups:
             group["lr"] = rate * self.schedule.rate_factor(progress)
         if not self.recipe.training:
             self.recipe.train()
         updates = self.recipe.updates(progress)
         while True:
-            with torch.autocast(self.accelerator.device.type, torch.bfloat16, self.bfloat16):
+            with torch.autocast(self.processes.device.type, torch.bfloat16, self.bfloat16):
                 update = next(updates, None)
             if update is None:
                 break
@@ -175,55 +195,64 @@ class _Run:
         self.position.step += 1
 
     def _apply(self, update: Update) -> None:
-        weights = [weight for each in update.optimizers for group in each.param_groups for weight in group["params"]]
+        groups = [group for optimizer in update.optimizers for group in optimizer.param_groups]
+        weights = [weight for group in groups for weight in group["params"] if weight.requires_grad]
         torch.stack([loss.float() for loss in update.losses.values()]).sum().backward(inputs=weights)
-        if self.accelerator.num_processes > 1:
-            for weight in weights:
-                if weight.grad is not None:
-                    weight.grad = self.accelerator.reduce(weight.grad, "mean")
+        self.processes.average_gradients(weights)
         for optimizer in update.optimizers:
             optimizer.step()
             optimizer.zero_grad()
         self.losses |= {name: loss.detach() for name, loss in update.losses.items()}
 
-    def _log_losses(self) -> str:
-        values = {name: loss.item() for name, loss in self.losses.items()}
-        for name, value in values.items():
-            if not math.isfinite(value):
-                raise TrainingError(
-                    f"training diverged by step {self.position.step} (the {name} loss is {value}); nothing was "
-                    "overwritten, so try again with a lower learning rate"
-                )
-            if self.log:
-                self.log.add_scalar(f"loss/{name}", value, self.position.step)
-        return "  ".join(f"{name} {value:.3g}" for name, value in values.items())
-
-    def _validate(self, bar: Progress) -> dict[str, float]:
-        position, losses = self.position, self._log_losses()
-        self.recipe.eval()
-        with torch.no_grad():
-            torch.manual_seed(self.schedule.seed)
-            figures = self.recipe.validate(self.folder, position.step)
+    def _validate(self) -> None:
+        position = self.position
+        if position.step in self.figures:
+            return
+        losses = self._sound_losses()
+        figures = self.figures[position.step] = self._measure(position.step)
+        self.journal.validation(position.step, position.seconds, losses, figures)
         if self.schedule.patience:
-            score = self.accelerator.reduce(
-                torch.tensor(figures["score"], device=self.accelerator.device), "mean"
-            ).item()
+            [score] = self.processes.largest(figures["score"] if self.processes.is_main else -math.inf)
             position.stale += 1
             if position.best_score is None or score > position.best_score:
-                position.best_score, position.stale = score, 0
+                position.best_score, position.best_step, position.stale = score, position.step, 0
                 self.best = {name: value.detach().cpu().clone() for name, value in self.recipe.state_dict().items()}
-        if self.log:
-            for name, value in figures.items():
-                self.log.add_scalar(f"validation/{name}", value, position.step)
-            held_out = "  ".join(f"{name} {value:.4f}" for name, value in figures.items())
-            line = f"step {position.step} ({position.seconds:.0f} s)  {losses}  | held out: {held_out}"
-            bar.console.print(line, markup=False, highlight=False, soft_wrap=True)
+
+    def _measure(self, step: int) -> dict[str, float]:
+        self._check_weights()
+        self.recipe.eval()
+        torch.manual_seed(self.schedule.seed)
+        with torch.no_grad():
+            figures = self.recipe.validate(self.folder, step)
+        if not math.isfinite(figures.get("score", 0)):
+            raise self._diverged("its outputs on held-out data are no longer numbers")
         return figures
 
     def _save(self) -> None:
-        self._log_losses()  # Raises on a diverged run, before it can replace a sound checkpoint.
-        if self.accelerator.is_main_process:
-            save_checkpoint(self.folder, self.recipe, self.recipe.optimizers, self.position, self.best)
+        # These raise on a diverged run, before it can replace a sound checkpoint.
+        self._sound_losses()
+        self._check_weights()
+        if self.processes.is_main:
+            self.checkpoint.save(self.position, self.best)
+        self.processes.wait()
+
+    def _sound_losses(self) -> dict[str, float]:
+        values = {name: loss.item() for name, loss in self.losses.items()}
+        for name, value in values.items():
+            if not abs(value) < LARGEST_LOSS:
+                raise self._diverged(f"the {name} loss is {value:.3g}")
+        return values
+
+    def _check_weights(self) -> None:
+        peaks = [weight.detach().abs().max().float() for weight in self.recipe.parameters() if weight.requires_grad]
+        if not torch.stack(peaks).max() < LARGEST_WEIGHT:
+            raise self._diverged("its weights have blown up")
+
+    def _diverged(self, sign: str) -> TrainingError:
+        return TrainingError(
+            f"training diverged by step {self.position.step} ({sign}); no pack was written and no checkpoint replaced. "
+            "Try a lower learning rate"
+        )
 
 
 def _has_bfloat16(device: torch.device) -> bool:
