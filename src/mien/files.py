@@ -1,6 +1,7 @@
-"""Finding picture files: in folders, and with the names that folders and lists give them."""
+"""Finding picture files, with the names that folders and lists give them, and writing a file safely."""
 
 import os
+import secrets
 import unicodedata
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -16,11 +17,9 @@ PICTURE_SUFFIXES = frozenset(
 )
 SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information"})
 NAME_HEADINGS = ("name", "fullname", "personname", "person", "subject", "identity", "label", "id")
-PICTURE_HEADINGS = tuple(
-    kind + ending
-    for kind in ("photo", "picture", "image", "file", "")
-    for ending in ("path", "file", "name", "")
-    if kind + ending not in ("", "name")
+PICTURE_HEADINGS = (
+    *("path", "filepath", "imagepath", "photopath", "picturepath"),
+    *("file", "filename", "imagefile", "photofile", "photo", "picture", "image", "img"),
 )
 
 
@@ -61,6 +60,20 @@ def listed_path(cell: str, folder: Path) -> Path:
 
 def is_picture_name(name: str) -> bool:
     return Path(name).suffix.lower() in PICTURE_SUFFIXES
+
+
+def write_atomically(path: Path, data: bytes) -> None:
+    """Write a file whole or not at all, making its folder if need be."""
+    draft = path.parent / f".{secrets.token_hex(8)}.part"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            draft.write_bytes(data)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise MienError(f"{path}: cannot be written ({error.strerror})") from error
 
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
