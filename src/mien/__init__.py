@@ -2,6 +2,7 @@
 
 from mien.engine import Engine
 from mien.errors import AmbiguousFaceError, GalleryError, MienError, NoFaceError, PackError, PictureError
+from mien.gallery import Gallery
 from mien.matching.decisions import Policy
 from mien.results import Face, Match, Verdict
 
@@ -9,6 +10,7 @@ __all__ = [
     "AmbiguousFaceError",
     "Engine",
     "Face",
+    "Gallery",
     "GalleryError",
     "Match",
     "MienError",

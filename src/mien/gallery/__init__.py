@@ -1,0 +1,6 @@
+"""The people who are enrolled: one `Gallery` over a store, SQLite or PostgreSQL."""
+
+from mien.gallery.gallery import Gallery
+from mien.gallery.values import Candidate, Enrolment, Person, Totals
+
+__all__ = ["Candidate", "Enrolment", "Gallery", "Person", "Totals"]

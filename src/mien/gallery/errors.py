@@ -1,0 +1,23 @@
+"""The kinds of `GalleryError` that a caller may want to tell apart."""
+
+from mien.errors import GalleryError
+
+
+class BadNameError(GalleryError):
+    """A name is empty, too long or not plain text."""
+
+
+class NotEnrolledError(GalleryError):
+    """The gallery has no such person or face."""
+
+
+class PoorFaceError(GalleryError):
+    """A face is too small or blurred to enrol."""
+
+
+class ConflictError(GalleryError):
+    """A face belongs to another name, or a name to another person."""
+
+
+class StoreError(GalleryError):
+    """The file or database cannot be read or written."""

@@ -1,0 +1,192 @@
+"""The gallery as its users see it."""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence, Sized
+from contextlib import closing
+from typing import Self
+
+from mien.engine import Engine, Source
+from mien.errors import MienError
+from mien.gallery import transfer
+from mien.gallery.enrolment import Enroller
+from mien.gallery.errors import ConflictError, NotEnrolledError
+from mien.gallery.locations import Location, open_store
+from mien.gallery.names import clean_name
+from mien.gallery.search import SHORTLIST, Searcher, stack
+from mien.gallery.values import Candidate, Enrolment, Person, Totals
+from mien.progress import with_progress
+from mien.results import Encodings, Face, Match, Verdict
+
+
+class Gallery:
+    """The people who are enrolled. Any number of threads and processes can share one.
+
+    `location` is a file or a postgresql:// URL: by default `MIEN_GALLERY`, or else a file in the user's data folder.
+    With `create=False`, a gallery that does not exist is an error. A change is on disk when its call returns, and
+    every later query knows of it, in any process.
+    """
+
+    def __init__(self, location: Location | None = None, engine: Engine | None = None, *, create: bool = True) -> None:
+        self._store = open_store(location, create)
+        self.location = self._store.label
+        """Where the gallery is, without any password."""
+        self._engine = engine
+        self._search: Searcher | None = None
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._store.close()
+
+    @property
+    def engine(self) -> Engine:
+        """The engine that was given, or a default one. Listing and erasing people need none."""
+        with self._lock:
+            self._engine = self._engine or Engine()
+            return self._engine
+
+    def load(self) -> None:
+        """Do now what the first search would do: encode the faces that this pack has not seen, and read them all."""
+        self._searcher.mirror.refresh()
+
+    def enroll(
+        self, name: str, image: Source | Face, *, force: bool = False, face_index: int | None = None
+    ) -> Enrolment:
+        """Add a picture's largest face, or the one numbered `face_index`, to a new or known person.
+
+        A face that is too poor is refused. So is one that belongs to another name, unless `force` is set.
+        """
+        enroller = self._enroller
+        result = enroller.add([enroller.prepare(name, image, face_index)], force)[0]
+        if isinstance(result, MienError):
+            raise result
+        return result
+
+    def enroll_many(
+        self,
+        pairs: Iterable[tuple[str, Source | Face]],
+        *,
+        force: bool = False,
+        on_result: Callable[[Enrolment | MienError], object] | None = None,
+    ) -> list[Enrolment | MienError]:
+        """Enrol (name, picture) pairs on every core. A pair that is refused has its error in its place.
+
+        `on_result` is called with each result as soon as it is on disk.
+        """
+        results = []
+        total = len(pairs) if isinstance(pairs, Sized) else None
+        for result in with_progress(self._enroller.add_many(pairs, force), "Enrolling", total):
+            results.append(result)
+            if on_result:
+                on_result(result)
+        return results
+
+    def identify(self, image: Source) -> list[Match]:
+        """A match for each face in a picture, largest first."""
+        return self.match(self.engine.detect(image))
+
+    def match(self, faces: Sequence[Face], *, attempts: float = 1) -> list[Match]:
+        """A match for each of the faces of one picture. No two get the same name.
+
+        Where one stranger is tried several times, as in a video, `attempts` shares the stranger rate among the tries.
+        """
+        return self._searcher.name(faces, attempts) if len(faces) else []
+
+    def candidates(self, queries: Encodings, count: int = SHORTLIST) -> list[list[Candidate]]:
+        """For each query, its `count` closest stored faces whether they pass or not, best first."""
+        return self._searcher.candidates(queries, count=count)
+
+    def verify(self, name: str, image: Source | Face) -> Verdict:
+        """Whether a picture shows this person, by the best of their stored faces."""
+        person = self.person(name)
+        stored = self._searcher.stored(person.face_ids)
+        if not stored:
+            raise NotEnrolledError(f"'{person.name}' has no stored face")
+        return self._searcher.judge(self.engine.main_face(image).encodings, stored)[0].verdict
+
+    def totals(self) -> Totals:
+        state = self._store.state()
+        return Totals(state.people, state.faces)
+
+    def people(self) -> list[Person]:
+        """Everyone, by name."""
+        return sorted(self._store.people(), key=lambda person: (person.name.casefold(), person.name))
+
+    def person(self, name: str) -> Person:
+        name = clean_name(name)
+        return Person(name, tuple(self._store.face_ids(self._store.person(name))))
+
+    def spelling(self, name: str) -> str | None:
+        """The enrolled name that is this one but for letter case, if there is one."""
+        name = clean_name(name)
+        found = self._store.namesakes(name)
+        return name if name in found else next(iter(found), None)
+
+    def add_person(self, name: str) -> Person:
+        """Add someone who has no face yet. `enroll` does not need this."""
+        name = clean_name(name)
+        with self._store.writing():
+            if name in self._store.namesakes(name):
+                raise ConflictError(f"'{name}' is already enrolled")
+            self._store.ensure_person(name)
+        return Person(name, ())
+
+    def rename(self, old: str, new: str, merge: bool = False) -> Person:
+        """Change a name. If the new one is taken, `merge` makes the two people one."""
+        old, new = clean_name(old), clean_name(new)
+        with self._store.writing():
+            person, other = self._store.person(old), self._store.namesakes(new).get(new)
+            if other is None or other == person:
+                self._store.rename_person(person, new)
+            elif merge:
+                self._store.merge_people(person, other)
+            else:
+                raise ConflictError(f"'{new}' is already enrolled; if '{old}' is the same person, merge them")
+            return self.person(new)
+
+    def remove(self, name: str) -> int:
+        """Erase a person: their name, pictures and embeddings. Returns how many faces they had."""
+        with self._store.writing():
+            return self._store.remove_person(self._store.person(clean_name(name)))
+
+    def picture(self, face_id: int) -> bytes:
+        """A stored face's aligned crop, as PNG."""
+        return self._store.picture(face_id)[1]
+
+    def stored_face(self, face_id: int) -> tuple[str, Encodings]:
+        """Whose a stored face is, and its encoding."""
+        name = self._store.picture(face_id)[0]
+        if not (found := self._searcher.stored([face_id])):
+            raise NotEnrolledError(f"the face {face_id} has just been erased")
+        return name, stack([found[face_id]])
+
+    def remove_face(self, face_id: int) -> str:
+        """Erase one stored face, and return whose it was. The person stays, even with no face left."""
+        with self._store.writing():
+            name = self._store.picture(face_id)[0]
+            self._store.remove_face(face_id)
+        return name
+
+    def export(self, path: Location) -> Totals:
+        """Write everyone to a new file, which is itself a gallery."""
+        return transfer.export(self._store, path)
+
+    def import_from(self, location: Location) -> Totals:
+        """Add the people of an export or another gallery, and count what was new. One name is one person."""
+        with closing(open_store(location, create=False)) as source:
+            return transfer.copy(source, self._store)
+
+    @property
+    def _searcher(self) -> Searcher:
+        with self._lock:
+            self._search = self._search or Searcher(self._store, self.engine)
+            return self._search
+
+    @property
+    def _enroller(self) -> Enroller:
+        return Enroller(self._store, self.engine, self._searcher)

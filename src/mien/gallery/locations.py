@@ -1,0 +1,38 @@
+"""From what a user typed to an open store."""
+
+import os
+import re
+from pathlib import Path
+
+from mien.errors import needs_extra
+from mien.gallery.errors import StoreError
+from mien.gallery.sqlite import SQLite
+from mien.gallery.store import Store
+
+Location = str | os.PathLike[str]
+
+
+def data_folder() -> Path:
+    """Where this user's gallery and server key are kept."""
+    from platformdirs import user_data_path
+
+    return user_data_path("mien", appauthor=False)
+
+
+def is_url(location: Location) -> bool:
+    # A URL that has been through `Path` is left with one slash.
+    return bool(re.match(r"\s*\w[\w+.-]+:/", os.fspath(location)))
+
+
+def open_store(location: Location | None, create: bool) -> Store:
+    """None means `MIEN_GALLERY` or, failing that, a file in the user's data folder."""
+    if location is None:
+        location = os.environ.get("MIEN_GALLERY") or data_folder() / "gallery.db"
+    text = os.fspath(location)
+    if text.startswith(("postgresql://", "postgres://")):
+        with needs_extra("postgres"):
+            from mien.gallery.postgres import Postgres
+        return Store(Postgres(text, create))
+    if is_url(text) or "password=" in text or text in ("", ":memory:"):
+        raise StoreError("a gallery is a file's path, or a URL that starts with postgresql://")
+    return Store(SQLite(Path(text).expanduser(), create))
