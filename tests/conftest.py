@@ -11,9 +11,10 @@ from scenes import orl_photo
 
 
 @pytest.fixture(autouse=True)
-def private_gallery(tmp_path, monkeypatch):
-    """No test may touch the gallery of whoever runs it."""
+def private_folders(tmp_path, monkeypatch):
+    """No test may touch the gallery or the cache of whoever runs it."""
     monkeypatch.setenv("MIEN_GALLERY", str(tmp_path / "default-gallery.db"))
+    monkeypatch.setenv("MIEN_CACHE", str(tmp_path / "default-cache"))
 
 
 @pytest.fixture(scope="session")

@@ -1,11 +1,13 @@
 """Building test pictures from the sample ones."""
 
 import io
+import struct
+import zlib
 from functools import cache
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image
 
 DATA = Path(__file__).with_name("data")
 LANDSCAPE = DATA / "rocket.jpg"
@@ -39,3 +41,20 @@ def encoded(image, kind="PNG", **options):
     file = io.BytesIO()
     (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, kind, **options)
     return file.getvalue()
+
+
+def oriented(image, orientation, kind="JPEG", **options):
+    """A file that shows `image`, with its pixels stored turned as this EXIF orientation says."""
+    turn = Image.Transpose
+    undo = {2: turn.FLIP_LEFT_RIGHT, 3: turn.ROTATE_180, 4: turn.FLIP_TOP_BOTTOM}
+    undo |= {5: turn.TRANSPOSE, 6: turn.ROTATE_90, 7: turn.TRANSVERSE, 8: turn.ROTATE_270}
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    return encoded(image.transpose(undo[orientation]) if orientation > 1 else image, kind, exif=exif, **options)
+
+
+def declared_png(width, height):
+    """A PNG of a few bytes whose header claims this size."""
+    data = encoded(Image.new("RGB", (1, 1)))
+    header = b"IHDR" + struct.pack(">II", width, height) + data[24:29]
+    return data[:12] + header + struct.pack(">I", zlib.crc32(header)) + data[33:]

@@ -1,9 +1,11 @@
 """Finding picture files, with the names that folders and lists give them, and writing a file safely."""
 
+import itertools
 import os
 import secrets
 import unicodedata
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from mien.errors import MienError
@@ -23,15 +25,18 @@ PICTURE_HEADINGS = (
 )
 
 
-def picture_files(paths: PathLike | Iterable[PathLike]) -> list[Path]:
+def picture_files(paths: PathLike | Iterable[PathLike], *, required: bool = False) -> list[Path]:
     """The files given, and the pictures anywhere in the folders given, in order of name and each once.
 
     Hidden and system files in folders are passed over. A path that is missing or cannot be listed stays in the
-    result, so that reading it names the cause.
+    result, so that reading it names the cause. With `required`, finding nothing is an error.
     """
+    given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     found: list[Path] = []
-    for path in map(Path, [paths] if isinstance(paths, str | os.PathLike) else paths):
+    for path in given:
         found.extend(_walk(path, frozenset()) if os.path.isdir(path) else [path])  # noqa: PTH112 (never raises)
+    if required and not found:
+        raise MienError(f"{', '.join(map(str, given))}: holds no pictures")
     return list(dict.fromkeys(found))
 
 
@@ -62,18 +67,45 @@ def is_picture_name(name: str) -> bool:
     return Path(name).suffix.lower() in PICTURE_SUFFIXES
 
 
-def write_atomically(path: Path, data: bytes) -> None:
-    """Write a file whole or not at all, making its folder if need be."""
+def cache_folder() -> Path:
+    """Where mien keeps what it can make or fetch again: `MIEN_CACHE`, or else the user's cache folder."""
+    from platformdirs import user_cache_path
+
+    return Path(os.environ.get("MIEN_CACHE") or user_cache_path("mien", appauthor=False))
+
+
+def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
+    """Write a file whole or not at all, making its folder if need be. Only its owner can read a `private` one."""
     draft = path.parent / f".{secrets.token_hex(8)}.part"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
+            draft.touch(0o600 if private else 0o666, exist_ok=False)
             draft.write_bytes(data)
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise MienError(f"{path}: cannot be written ({error.strerror})") from error
+
+
+def write_new(path: Path, data: bytes) -> Path:
+    """Write a file that replaces no other. Where the name is taken it gets a number; the path used is returned."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        for number in itertools.count(1):
+            free = path.with_stem(f"{path.stem}-{number}") if number > 1 else path
+            with suppress(FileExistsError):
+                free.touch(exist_ok=False)
+                break
+    except OSError as error:
+        raise MienError(f"{path}: cannot be written ({error.strerror})") from error
+    try:
+        write_atomically(free, data)
+    except BaseException:
+        free.unlink()
+        raise
+    return free
 
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:

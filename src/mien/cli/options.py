@@ -1,8 +1,9 @@
 """Options that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines instead of text.")]
 Models = Annotated[
@@ -24,3 +25,19 @@ MaxDistance = Annotated[
     float | None, typer.Option("--max-distance", help="A fixed Euclidean distance (tau), in place of the calibration.")
 ]
 Head = Annotated[str | None, typer.Option("--head", help="Score with this logistic head of the pack: l1 or chi2.")]
+FaceIndex = Annotated[
+    int | None,
+    typer.Option("--face", min=0, help="Which face is meant, counted from 0 by size; the largest by default."),
+]
+
+
+class ListByDefault(TyperGroup):
+    """A group that runs `list` where no subcommand is named, and takes options on either side of the name."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        for place, word in enumerate(args):
+            if word in self.commands and args[place - 1 : place] not in (["--gallery"], ["--models"]):
+                return super().parse_args(ctx, [word, *args[:place], *args[place + 1 :]])
+        # A first word that is no option is a mistyped subcommand, which Typer explains best.
+        as_typed = args and (args[0] == "--help" or not args[0].startswith("-"))
+        return super().parse_args(ctx, args if as_typed else ["list", *args])

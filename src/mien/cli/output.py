@@ -1,9 +1,14 @@
 """Data goes to stdout; progress and messages go to stderr. Users' text is never read as markup."""
 
 import json
+import re
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Any
+
+from rich.cells import cell_len
+
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def emit(record: dict[str, Any]) -> None:
@@ -11,16 +16,36 @@ def emit(record: dict[str, Any]) -> None:
     print(json.dumps(record), flush=True)
 
 
+def report(as_json: bool, record: dict[str, Any], text: str) -> None:
+    """A result, as a line of JSON or of text."""
+    print(json.dumps(record) if as_json else _plain(text), flush=True)
+
+
 def say(message: str) -> None:
-    print(message, file=sys.stderr)
+    print(*map(_plain, message.split("\n")), sep="\n", file=sys.stderr)
+
+
+def complain(problem: object) -> None:
+    """One line about something that went wrong."""
+    say(_plain(f"mien: {problem}"))
+
+
+def count(number: int, one: str, many: str | None = None) -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    from rich import box
-    from rich.console import Console
-    from rich.table import Column, Table
+    """Aligned columns. Rich's own tables take longer over a row than the engine takes over a picture."""
+    lines = [[_plain(str(cell)) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    for line in lines:
+        print(
+            "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip()
+        )
+    sys.stdout.flush()
 
-    grid = Table(*(Column(heading, overflow="fold") for heading in headings), box=box.SIMPLE_HEAD, show_edge=False)
-    for row in rows:
-        grid.add_row(*map(str, row))
-    Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 1000).print(grid)
+
+def _plain(text: str) -> str:
+    """Spell out what a terminal would act on, since a file's name may hold anything."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)

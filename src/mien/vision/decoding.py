@@ -17,7 +17,7 @@ MAX_BYTES = 1_000_000_000
 MAX_PIXELS = 130_000_000
 MAX_JPEG_PIXELS = 210_000_000
 """Phones save 200 MP as JPEG, which can be decoded at a reduced size."""
-MAX_SIDE = 65_535
+MAX_SIDE = 65_500
 
 PILLOW_FORMATS = ("PNG", "BMP", "GIF", "PPM", "WEBP", "AVIF", "TIFF", "JPEG2000")
 """Besides JPEG and HEIC. Pillow knows dozens more; no camera writes them, and one runs Ghostscript."""
@@ -35,6 +35,20 @@ ORIENTATIONS = {
 UPRIGHT = (False, False, False)
 
 _IGNORE_PILLOW = ("ignore", None, Warning, re.compile(r"PIL\."), 0)
+
+
+class _Jpeg(JpegImagePlugin.JpegImageFile):
+    """Decodes colour straight into an array, which spares two copies made while holding the GIL."""
+
+    padded: np.ndarray | None = None
+
+    def load_prepare(self) -> None:
+        self.decodermaxblock = 2**22
+        if self.mode == "RGB":
+            self.padded = np.empty((self.height, self.width, 4), np.uint8)
+            self.im = Image.frombuffer("RGBX", self.size, self.padded, "raw", "RGBX", 0, 1).im
+        else:
+            super().load_prepare()
 
 
 @contextmanager
@@ -71,7 +85,7 @@ def open_image(data: bytes, name: str) -> Image.Image:
     file = io.BytesIO(data)
     image: Image.Image
     if data.startswith(b"\xff\xd8\xff"):
-        image = JpegImagePlugin.JpegImageFile(file)
+        image = _Jpeg(file)
     elif _is_heic(data):
         from pi_heif import HeifImageFile
 
@@ -144,6 +158,8 @@ def _turned(pixels: Pixels, swap: bool, mirror_x: bool, mirror_y: bool) -> Pixel
 
 
 def _rgb(image: Image.Image) -> Pixels:
+    if isinstance(image, _Jpeg) and image.padded is not None:
+        return np.asarray(cv2.cvtColor(image.padded, cv2.COLOR_RGBA2RGB))
     if image.mode.startswith(("I", "F")):
         image = Image.fromarray(_eight_bits(np.asarray(image)))
     if image.has_transparency_data:
@@ -160,7 +176,7 @@ def _array(image: Image.Image, band_pixels: int = 1_000_000) -> Pixels:
     pixels = np.empty((image.height, image.width, 3), np.uint8)
     rows = band_pixels // image.width
     for top in range(0, image.height, rows):
-        pixels[top : top + rows] = image.crop((0, top, image.width, min(top + rows, image.height)))
+        pixels[top : top + rows] = np.asarray(image.crop((0, top, image.width, min(top + rows, image.height))))
     return pixels
 
 

@@ -1,7 +1,9 @@
 """Boxes and names on a picture."""
 
+import io
 from collections.abc import Iterable
 from functools import cache, lru_cache
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -9,8 +11,10 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from mien.arrays import Floats, Pixels
+from mien.files import write_new
 from mien.records import caption
 from mien.results import Decision, Match
+from mien.vision.pictures import ImageLike, read_picture
 
 COLOURS = {"same": (0, 122, 77), "different": (190, 45, 35), "unsure": (160, 105, 0)}
 LONGEST_LABEL = 40
@@ -34,6 +38,14 @@ class Label(NamedTuple):
     box: Floats
     text: str
     decision: Decision
+
+
+def save_annotated(image: ImageLike, matches: Iterable[Match], path: Path) -> Path:
+    """Write the picture with its faces named, as .jpg or .png, over no other file. Returns the path used."""
+    file = io.BytesIO()
+    kind = "PNG" if path.suffix.lower() == ".png" else "JPEG"
+    Image.fromarray(draw_matches(read_picture(image).level(), matches)).save(file, kind, quality=90)
+    return write_new(path, file.getvalue())
 
 
 def draw_matches(pixels: Pixels, matches: Iterable[Match]) -> Pixels:

@@ -1,0 +1,62 @@
+"""Exit codes. 1 and 3 are answers about faces, so nothing that goes wrong may end in them."""
+
+import io
+import os
+import sys
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+import typer
+
+from mien.cli.output import complain
+from mien.errors import MienError
+
+DECISIONS = {"same": 0, "different": 1, "unsure": 3}
+ERROR = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+@contextmanager
+def exit_codes() -> Iterator[None]:
+    """Wrap the whole command line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A name that the terminal cannot show must not end the run.
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        try:
+            yield
+        finally:
+            sys.stdout.flush()
+    except (SystemExit, Exception, KeyboardInterrupt) as stop:
+        sys.exit(_code_for(stop))
+
+
+def _code_for(stop: BaseException) -> str | int | None:
+    # Typer and Rich turn a closed pipe and an ended input into exit 1.
+    if isinstance(stop, BrokenPipeError) or isinstance(stop.__context__, BrokenPipeError):
+        _discard_output()
+        return PIPE_CLOSED
+    if isinstance(stop, SystemExit):
+        return ERROR if isinstance(stop.__context__, typer.Abort) else stop.code
+    if isinstance(stop, KeyboardInterrupt):
+        return INTERRUPTED
+    with suppress(OSError):
+        if isinstance(stop, MienError):
+            complain(stop)
+        elif isinstance(stop, MemoryError):
+            complain("out of memory")
+        elif isinstance(stop, OSError):
+            complain(stop)
+            _discard_output()
+        else:
+            traceback.print_exception(stop)
+            complain("this is a fault in mien; please report it with the lines above")
+    return ERROR
+
+
+def _discard_output() -> None:
+    """Python flushes once more as it ends, and would fail once more."""
+    if sys.stdout is sys.__stdout__:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

@@ -1,0 +1,66 @@
+"""`mien verify`: are these the same person?"""
+
+from typing import Annotated
+
+import typer
+
+from mien.cli import exits, options
+from mien.cli.output import report
+from mien.engine import Engine
+from mien.errors import AmbiguousFaceError, MienError
+from mien.gallery import Gallery
+from mien.matching.decisions import Policy
+from mien.records import face_record, verdict_record
+from mien.results import Face, Verdict
+
+WORDS = {
+    "same": "same person",
+    "different": "different people",
+    "unsure": "unsure: a face is too small or blurred to tell",
+}
+
+
+def command(
+    photo: Annotated[str, typer.Argument(metavar="A", help="A photo.")],
+    other: Annotated[str | None, typer.Argument(metavar="B", help="The photo to compare it with.")] = None,
+    name: Annotated[str | None, typer.Option("--name", help="Compare with this enrolled person instead.")] = None,
+    face: options.FaceIndex = None,
+    other_face: Annotated[int | None, typer.Option("--other-face", min=0, help="As --face, for B.")] = None,
+    false_match_rate: options.FalseMatchRate = Policy.false_match_rate,
+    threshold: options.Threshold = None,
+    max_distance: options.MaxDistance = None,
+    head: options.Head = None,
+    gallery: options.GalleryLocation = None,
+    models: options.Models = None,
+    threads: options.Threads = None,
+    as_json: options.Json = False,
+) -> None:
+    """Compare two photos, or a photo and a name. Exit 0: same, 1: different, 2: error, 3: unsure."""
+    if (other is None) == (name is None):
+        raise MienError("give two photos, or one photo and --name")
+    policy = Policy(false_match_rate=false_match_rate, threshold=threshold, max_distance=max_distance, head=head)
+    engine = Engine(models, threads, policy)
+    first = _face_of(engine, photo, face, "--face")
+    sides = {"a": {"file": photo} | face_record(first)}
+    if other is not None:
+        second = _face_of(engine, other, other_face, "--other-face")
+        verdict = engine.verify(first, second)
+        sides["b"] = {"file": other} | face_record(second)
+    elif name is not None:
+        with Gallery(gallery, engine, create=False) as people:
+            verdict = people.verify(name, first)
+        sides["b"] = {"name": name}
+    report(as_json, verdict_record(verdict) | sides, in_words(verdict))
+    raise typer.Exit(exits.DECISIONS[verdict.decision])
+
+
+def in_words(verdict: Verdict) -> str:
+    figures = f"similarity {verdict.similarity:.3f}, threshold {verdict.threshold:.3f}, distance {verdict.distance:.3f}"
+    return f"{WORDS[verdict.decision]} ({figures})"
+
+
+def _face_of(engine: Engine, photo: str, index: int | None, option: str) -> Face:
+    try:
+        return engine.main_face(photo, index)
+    except AmbiguousFaceError as error:
+        raise AmbiguousFaceError(f"{error} ({option} N)") from error
