@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from mien.arrays import Floats, Pixels
-from mien.files import write_new
+from mien.files import write_atomically, write_new
 from mien.records import caption
 from mien.results import Decision, Match
 from mien.vision.pictures import ImageLike, read_picture
@@ -42,10 +42,12 @@ class Label(NamedTuple):
 
 def save_annotated(image: ImageLike, matches: Iterable[Match], path: Path) -> Path:
     """Write the picture with its faces named, as .jpg or .png, over no other file. Returns the path used."""
-    file = io.BytesIO()
-    kind = "PNG" if path.suffix.lower() == ".png" else "JPEG"
-    Image.fromarray(draw_matches(read_picture(image).level(), matches)).save(file, kind, quality=90)
-    return write_new(path, file.getvalue())
+    return write_new(path, _encoded(draw_matches(read_picture(image).level(), matches), path))
+
+
+def save_picture(pixels: Pixels, path: Path, *, private: bool = False) -> None:
+    """Write pixels as .jpg or .png, whole or not at all."""
+    write_atomically(path, _encoded(pixels, path), private=private)
 
 
 def draw_matches(pixels: Pixels, matches: Iterable[Match]) -> Pixels:
@@ -70,6 +72,12 @@ def draw_labels(pixels: Pixels, labels: Iterable[Label]) -> Pixels:
             x = min(max(left - line - line // 2, 0), width - columns)
             canvas[y : y + rows, x : x + columns] = tag
     return canvas
+
+
+def _encoded(pixels: Pixels, path: Path) -> bytes:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG" if path.suffix.lower() == ".png" else "JPEG", quality=90)
+    return file.getvalue()
 
 
 @lru_cache(256)
