@@ -3,8 +3,10 @@
 from mien.engine import Engine
 from mien.errors import AmbiguousFaceError, GalleryError, MienError, NoFaceError, PackError, PictureError
 from mien.gallery import Gallery
+from mien.library import cluster
 from mien.matching.decisions import Policy
 from mien.results import Face, Match, Verdict
+from mien.video import watch
 
 __all__ = [
     "AmbiguousFaceError",
@@ -19,4 +21,6 @@ __all__ = [
     "PictureError",
     "Policy",
     "Verdict",
+    "cluster",
+    "watch",
 ]

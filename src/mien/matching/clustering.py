@@ -1,0 +1,131 @@
+"""Grouping faces by person, with no names given.
+
+Clear faces are merged bottom up. Two groups join if both of these hold, each at a calibrated threshold:
+
+- their mean faces match as `identify` would demand among this many groups, so that a larger library offers a
+  stranger no more chances to slip in;
+- the average pair of faces across them matches as `verify` would demand. Means of many faces lose their noise, and
+  those of look-alikes draw close; this test does not ease as groups grow.
+
+Poor faces then join the finished groups one by one, and change nothing about them.
+"""
+
+import math
+from collections.abc import Iterator
+
+import numpy as np
+
+from mien.arrays import Floats, unit
+from mien.matching.decisions import Matcher
+from mien.matching.neighbours import Indices, lengths, nearest
+from mien.results import Encodings
+
+UNGROUPED = -1
+SHARED_PHOTOS = 0.1
+"""Groups that meet in one photo are two people, unless it is in at most this share of the smaller one's photos:
+then the photo is a collage or holds a mirror, and its second face is left out."""
+PAIRS_AT_ONCE = 20_000
+ROUNDS = 20
+
+
+def group_faces(faces: Encodings, photos: Indices, matcher: Matcher) -> Indices:
+    """A group's label for each face, or UNGROUPED. `photos` numbers the photo that each face is in.
+
+    No group holds two faces of one photo. The embeddings may be half precision; `matcher` must work in cosines.
+    """
+    groups = _Groups(faces, photos, matcher)
+    is_clear = np.array([matcher.is_clear(quality) for quality in faces.qualities.tolist()], bool)
+    roots = changed = np.flatnonzero(is_clear)
+    for _ in range(ROUNDS):
+        groups.merge(changed, roots)
+        roots, changed = groups.remaining(roots)
+        if not len(changed):
+            break
+    groups.admit(np.flatnonzero(~is_clear), roots)
+    labels = np.full(len(photos), UNGROUPED, np.intp)
+    for root in roots.tolist():
+        labels[list(groups.members[root].values())] = root
+    return labels
+
+
+class _Groups:
+    """Every face starts as a group. A group is known by its root, the row that holds its sums."""
+
+    def __init__(self, faces: Encodings, photos: Indices, matcher: Matcher) -> None:
+        self.members: list[dict[int, int]] = [{photo: face} for face, photo in enumerate(photos.tolist())]
+        """For each root, its face in each of its photos."""
+        self._faces, self._matcher = faces, matcher
+        self._parents = list(range(len(photos)))
+        self._sums = faces.embeddings.astype(np.float32)
+        self._quality_sums = faces.qualities.astype(np.float32)
+        self._sizes = np.ones(len(photos), np.float32)
+        self._grown: set[int] = set()
+
+    def merge(self, queries: Indices, roots: Indices) -> None:
+        """One round: join groups along their links, the strongest first."""
+        self._grown.clear()
+        for one, other, for_means, for_pairs in self._links(queries, roots):
+            one, other = self._root(one), self._root(other)
+            if one == other:
+                continue
+            # Either may have grown since the link was found, so it is tested on what they are now.
+            a, b = self._sums[one], self._sums[other]
+            total = float(a @ b)
+            needed = max(for_means * math.sqrt((a @ a) * (b @ b)), for_pairs * self._sizes[one] * self._sizes[other])
+            if total >= needed:
+                self._join(*sorted((one, other), key=self._sizes.__getitem__, reverse=True))
+
+    def remaining(self, roots: Indices) -> tuple[Indices, Indices]:
+        """Which of `roots` still are, and which of those grew in the last round."""
+        still = [root for root in roots.tolist() if self._parents[root] == root]
+        return np.array(still, np.intp), np.array([root for root in still if root in self._grown], np.intp)
+
+    def admit(self, faces: Indices, roots: Indices) -> None:
+        """Put each face in the best group that it matches and that has no face of its photo."""
+        admitted = set()
+        for face, root, _, _ in self._links(faces, roots):
+            if face not in admitted and self.members[face].keys().isdisjoint(self.members[root].keys()):
+                self.members[root].update(self.members[face])
+                admitted.add(face)
+
+    def _links(self, queries: Indices, roots: Indices) -> Iterator[tuple[int, int, float, float]]:
+        """Neighbours that pass both tests, the strongest first, each pair with its two thresholds."""
+        one, other, cosines = nearest(self._sums, queries, roots)
+        agreement = lengths(self._sums) / self._sizes
+        order = np.argsort(-cosines, kind="stable")
+        for start in range(0, len(order), PAIRS_AT_ONCE):
+            part = order[start : start + PAIRS_AT_ONCE]
+            a, b = self._means(one[part]), self._means(other[part])
+            for_means, for_pairs = self._matcher.thresholds(a, b, len(roots)), self._matcher.thresholds(a, b)
+            average = cosines[part] * agreement[one[part]] * agreement[other[part]]
+            passed = (cosines[part] >= for_means) & (average >= for_pairs)
+            columns = one[part], other[part], for_means, for_pairs
+            yield from zip(*(column[passed].tolist() for column in columns), strict=True)
+
+    def _means(self, roots: Indices) -> Encodings:
+        return Encodings(unit(self._sums[roots]), self._quality_sums[roots] / self._sizes[roots])
+
+    def _root(self, face: int) -> int:
+        while self._parents[face] != face:
+            face = self._parents[face]
+        return face
+
+    def _join(self, larger: int, smaller: int) -> None:
+        kept, added = self.members[larger], self.members[smaller]
+        shared = [photo for photo in added if photo in kept]
+        if len(shared) > SHARED_PHOTOS * len(added):
+            return
+        self._parents[smaller] = larger
+        self._grown.add(larger)
+        for totals in (self._sums, self._quality_sums, self._sizes):
+            totals[larger] += totals[smaller]
+        for photo in shared:
+            rivals = [kept[photo], added[photo]]
+            fits: Floats = self._faces.embeddings[rivals] @ self._sums[larger]
+            added[photo] = rivals[int(fits.argmax())]
+            loser = rivals[1 - int(fits.argmax())]
+            self._sums[larger] -= self._faces.embeddings[loser]
+            self._quality_sums[larger] -= self._faces.qualities[loser]
+            self._sizes[larger] -= 1
+        kept.update(added)
+        self.members[smaller] = {}

@@ -1,0 +1,175 @@
+"""Which face in this frame is which of the faces seen before.
+
+Position settles the plain cases at no cost. Wherever it leaves a doubt, the face is encoded and its looks decide.
+"""
+
+import math
+from collections.abc import Callable
+from datetime import datetime
+
+import numpy as np
+
+from mien.arrays import Floats
+from mien.engine import Engine
+from mien.matching.linking import cosine_matcher
+from mien.results import Encodings, Face
+from mien.video.fusion import joined
+from mien.video.tracks import COASTING, Sighting, Track, glimpse
+from mien.vision.boxes import NO_DETECTIONS, Detections, overlaps, suppress
+from mien.vision.pictures import Picture
+
+SCAN_INTERVAL = 0.2
+"""Seconds between scans of the whole frame. In between, known faces are followed."""
+SAME_BOX = 0.3
+NEAR = 0.8
+"""Distances are in face sizes."""
+SPEED = 4.0
+"""Face sizes a second by which the search for a missed face widens."""
+FARTHEST = 3.0
+
+
+class Tracker:
+    """Keeps the open tracks of one source. A track closes when its face has been gone for `gap` seconds.
+
+    `on_merge(kept, absorbed)` hears of two tracks that turn out to be one person.
+    """
+
+    def __init__(self, engine: Engine, gap: float, on_merge: Callable[[Track, Track], None]) -> None:
+        self.tracks: list[Track] = []
+        self.in_view: list[Track] = []
+        """The tracks that the last frame showed."""
+        self._engine, self._gap, self._on_merge = engine, gap, on_merge
+        self._last_scan = -math.inf
+        # The more that position says for a link, the less its looks have to.
+        self._unbroken, self._nearby, self._anywhere = (
+            cosine_matcher(engine.pack, engine.matcher.policy, rate) for rate in (2e-2, 1e-3, 1e-5)
+        )
+
+    def wants_frame(self, time: float) -> bool:
+        """With no face to follow, the frames between scans need not be looked at."""
+        return self._scan_is_due(time) or bool(self._followed(time))
+
+    def update(self, picture: Picture, time: float, clock: datetime | None = None) -> None:
+        found, scanned = self._find(picture, time)
+        sightings = [
+            Sighting(time, clock, found.take([index]), glimpse(picture, box), index < scanned)
+            for index, box in enumerate(found.boxes)
+        ]
+        distances = self._distances(sightings, time)
+        owners = self._plain_owners(sightings, distances, time)
+        doubtful = [index for index in range(len(sightings)) if index not in owners]
+        faces = dict(zip(doubtful, self._engine.describe(picture, found.take(doubtful)), strict=True))
+        self._assign_by_looks(faces, distances, owners, time)
+
+        for index, sighting in enumerate(sightings):
+            if index in owners:
+                owners[index].extend(sighting, faces.get(index), unbroken=owners[index] in self.in_view)
+            else:
+                owners[index] = Track.begin(sighting, faces[index])
+                self.tracks.append(owners[index])
+        self.in_view = list(owners.values())
+        # Boxes that touch may be two on one face.
+        for one, other in np.argwhere(overlaps(found.boxes, found.boxes) == 0).tolist():
+            owners[one].companions.add(owners[other])
+        for index in faces:
+            self._rejoin(owners[index])
+
+    def ended(self, time: float) -> list[Track]:
+        """The tracks whose faces have been gone for too long by `time`. The caller then removes each."""
+        return [track for track in self.tracks if time - track.last.time > self._gap]
+
+    def remove(self, track: Track) -> None:
+        self.tracks.remove(track)
+        self.in_view = [other for other in self.in_view if other is not track]
+        for companion in track.companions:
+            companion.companions.discard(track)
+
+    def _scan_is_due(self, time: float) -> bool:
+        return time - self._last_scan >= SCAN_INTERVAL - 1e-3
+
+    def _followed(self, time: float) -> list[Track]:
+        return [track for track in self.tracks if time - track.last.time <= COASTING or track in self.in_view]
+
+    def _find(self, picture: Picture, time: float) -> tuple[Detections, int]:
+        """The frame's faces, and how many of them, from the first, a full scan found."""
+        scanned = NO_DETECTIONS
+        if self._scan_is_due(time):
+            scanned, self._last_scan = self._engine.locate(picture), time
+        expected = _stacked([track.expected(time) for track in self._followed(time)])
+        # A scan misses faint faces that a look at the right place still finds.
+        missed = _apart(expected, scanned)
+        if not len(missed.scores):
+            return scanned, len(scanned.scores)
+        followed = _apart(suppress(self._engine.locate(picture, near=missed), SAME_BOX), scanned)
+        return _stacked([scanned, followed]), len(scanned.scores)
+
+    def _distances(self, sightings: list[Sighting], time: float) -> Floats:
+        """How far (sightings, tracks) each face is from where each track expects its own, in place and in size."""
+        centres = np.reshape([sighting.centre for sighting in sightings], (-1, 1, 2))
+        sizes = np.reshape([sighting.size for sighting in sightings], (-1, 1))
+        expected = np.reshape([track.last.centre + track.shift(time) for track in self.tracks], (-1, 2))
+        earlier_sizes = np.array([track.last.size for track in self.tracks])
+        apart = np.linalg.norm(centres - expected, axis=-1) / np.maximum(sizes, earlier_sizes)
+        return np.hypot(apart, np.log(sizes / earlier_sizes)).astype(np.float32)
+
+    def _plain_owners(self, sightings: list[Sighting], distances: Floats, time: float) -> dict[int, Track]:
+        """The sightings that carry on a track with no rival about, and that have nothing new to show."""
+        followed = self._followed(time)
+        near = (distances < NEAR) & np.array([track in followed for track in self.tracks], bool)
+        alone = near & (near.sum(0) == 1) & (near.sum(1, keepdims=True) == 1)
+        pairs = ((index, self.tracks[column]) for index, column in np.argwhere(alone).tolist())
+        return {i: track for i, track in pairs if track in self.in_view and not track.wants_encoding(sightings[i])}
+
+    def _assign_by_looks(
+        self, faces: dict[int, Face], distances: Floats, owners: dict[int, Track], time: float
+    ) -> None:
+        """Give encoded faces to the free tracks within reach that they resemble, the best fit first."""
+        links = []
+        for column, track in enumerate(self.tracks):
+            reach = min(NEAR + SPEED * (time - track.last.time), FARTHEST)
+            for index, face in faces.items():
+                distance = float(distances[index, column])
+                if distance < reach and track not in owners.values():
+                    unbroken = distance < NEAR and time - track.last.time <= COASTING
+                    similarity = self._resemblance(face, track, unbroken)
+                    if similarity is not None:
+                        links.append((similarity - 0.1 * distance, index, column))
+        for _, index, column in sorted(links, reverse=True):
+            if index not in owners and self.tracks[column] not in owners.values():
+                owners[index] = self.tracks[column]
+
+    def _resemblance(self, face: Face, track: Track, unbroken: bool) -> float | None:
+        """The face's similarity to the track, or None if it is too low for one person."""
+        views = joined([track.evidence.fused, track.latest])
+        cosines = views.embeddings @ face.embedding
+        matcher = self._unbroken if unbroken else self._nearby
+        needed = matcher.thresholds(face.encodings, views)
+        if not matcher.is_clear(min(face.quality, float(views.qualities.min()))):
+            # Poor faces seldom reach a threshold that would prove them the same. Here position speaks for the link,
+            # so it is enough that they keep half of the similarity that their qualities allow.
+            needed = np.minimum(needed, 0.5 * face.quality * views.qualities)
+        return float(cosines.max()) if (cosines >= needed).any() else None
+
+    def _rejoin(self, track: Track) -> None:
+        """Merge the track with another of the same person, who turned away and came back, maybe somewhere else."""
+        others = [other for other in self.tracks if other not in self.in_view and other not in track.companions]
+        if not others:
+            return
+        theirs: Encodings = joined(other.evidence.fused for other in others)
+        cosines = theirs.embeddings @ track.evidence.fused.embeddings[0]
+        margins = cosines - self._anywhere.thresholds(track.evidence.fused, theirs)
+        if margins.max() >= 0:
+            earlier, later = sorted([track, others[margins.argmax()]], key=self.tracks.index)
+            earlier.absorb(later)
+            self._on_merge(earlier, later)
+            self.in_view = [earlier if each is later else each for each in self.in_view]
+            self.remove(later)
+
+
+def _stacked(parts: list[Detections]) -> Detections:
+    return Detections(*map(np.concatenate, zip(NO_DETECTIONS, *parts, strict=True)))
+
+
+def _apart(found: Detections, others: Detections) -> Detections:
+    """Those of `found` that are none of `others`."""
+    return found.take(overlaps(found.boxes, others.boxes).max(1, initial=0) < SAME_BOX)

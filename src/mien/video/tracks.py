@@ -1,0 +1,136 @@
+"""One face, followed through time."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+from mien.arrays import Floats, unit
+from mien.results import Encodings, Face
+from mien.video.fusion import Evidence
+from mien.vision.boxes import Detections
+from mien.vision.pictures import Picture
+
+SHORTEST_VISIT = 0.4
+"""Seconds in view. A track must also show in 3 frames and in 2 full scans, or it is taken for a false box."""
+COASTING = 0.5
+"""For this many seconds, a face that was missed is expected to move on as it did."""
+SECONDS_PER_WEIGHT = 0.02
+"""The more evidence a track has, the less another frame adds, and the longer it waits to encode one."""
+LONGEST_WAIT = 1.0
+CUT_LIKENESS = 0.6
+"""Two frames whose glimpses are less alike than this may show two people."""
+FROZEN_LIKENESS = 0.999
+GLIMPSE_SIDE = 12
+
+
+class Sighting(NamedTuple):
+    """A face in one frame."""
+
+    time: float
+    clock: datetime | None
+    found: Detections
+    """Just this face."""
+    glimpse: Floats
+    """A few pixels of it, to notice change by without encoding."""
+    scanned: bool
+    """Whether a scan of the whole frame found it, with no hint of where to look."""
+
+    @property
+    def centre(self) -> Floats:
+        box = self.found.boxes[0]
+        return (box[:2] + box[2:]) / 2
+
+    @property
+    def size(self) -> float:
+        box = self.found.boxes[0]
+        return float(max(box[2] - box[0], box[3] - box[1]))
+
+
+def glimpse(picture: Picture, box: Floats) -> Floats:
+    """A unit vector of the box's coarse brightness pattern."""
+    left, top, right, bottom = (int(edge) for edge in box)
+    stride = max(1, (right - left) // (4 * GLIMPSE_SIDE))
+    green = picture.level()[top : bottom + 1 : stride, left : right + 1 : stride, 1]
+    small = cv2.resize(green, (GLIMPSE_SIDE, GLIMPSE_SIDE), interpolation=cv2.INTER_AREA).astype(np.float32).ravel()
+    return unit(small - small.mean())
+
+
+@dataclass(eq=False)
+class Track:
+    first: Sighting
+    last: Sighting
+    last_encoded: Sighting
+    latest: Encodings
+    """The encoding of `last_encoded`. A face that is turning resembles it more than it does the fused one."""
+    evidence: Evidence
+    scans: int
+    frames: int = 1
+    seconds_in_view: float = 0.0
+    velocity: Floats = field(default_factory=lambda: np.zeros(2, np.float32))
+    companions: set["Track"] = field(default_factory=set, repr=False)
+    """Open tracks that shared a frame with this one, and so are other people."""
+
+    @classmethod
+    def begin(cls, sighting: Sighting, face: Face) -> "Track":
+        return cls(sighting, sighting, sighting, face.encodings, Evidence(face), int(sighting.scanned))
+
+    @property
+    def is_visit(self) -> bool:
+        return self.seconds_in_view >= SHORTEST_VISIT - 1e-6 and self.frames >= 3 and self.scans >= 2
+
+    @property
+    def fused_face(self) -> Face:
+        """The best frame's box and crop, with the whole track's embedding and quality."""
+        embeddings, qualities = self.evidence.fused
+        return replace(self.evidence.best, embedding=embeddings[0], quality=float(qualities[0]))
+
+    def shift(self, time: float) -> Floats:
+        """How far the face has probably moved since it was last seen."""
+        return self.velocity * np.float32(min(time - self.last.time, COASTING))
+
+    def expected(self, time: float) -> Detections:
+        boxes, landmarks, scores = self.last.found
+        shift = self.shift(time)
+        return Detections(boxes + np.tile(shift, 2), landmarks + shift, scores)
+
+    def wants_encoding(self, sighting: Sighting) -> bool:
+        """Whether this frame may add something, or may show someone else."""
+        if sighting.glimpse @ self.last.glimpse < CUT_LIKENESS or sighting.size > 1.2 * self.last_encoded.size:
+            return True
+        waited = sighting.time - self.last_encoded.time
+        if sighting.glimpse @ self.last_encoded.glimpse > FROZEN_LIKENESS:
+            return waited >= LONGEST_WAIT
+        return waited >= min(LONGEST_WAIT, SECONDS_PER_WEIGHT * self.evidence.weight)
+
+    def extend(self, sighting: Sighting, face: Face | None, *, unbroken: bool) -> None:
+        """`face` is the sighting's encoding, if it has one; `unbroken`, whether the frame before showed the face."""
+        elapsed = sighting.time - self.last.time
+        if unbroken and elapsed > 0:
+            self.seconds_in_view += elapsed
+            measured = (sighting.centre - self.last.centre) / np.float32(elapsed)
+            # Smoothed over a few tenths of a second, since boxes jitter.
+            self.velocity += (measured - self.velocity) * np.float32(elapsed / (elapsed + 0.15))
+        elif elapsed > COASTING:
+            self.velocity[:] = 0
+        self.last = sighting
+        self.frames += 1
+        self.scans += sighting.scanned
+        if face is not None:
+            self.last_encoded, self.latest = sighting, face.encodings
+            self.evidence.add(face)
+
+    def absorb(self, other: "Track") -> None:
+        """Take over a later track of the same person."""
+        if other.last.time > self.last.time:
+            self.last, self.velocity = other.last, other.velocity
+            self.last_encoded, self.latest = other.last_encoded, other.latest
+        self.evidence.absorb(other.evidence)
+        self.frames += other.frames
+        self.scans += other.scans
+        self.seconds_in_view += other.seconds_in_view
+        self.companions |= other.companions
+        for companion in other.companions:
+            companion.companions.add(self)
