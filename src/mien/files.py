@@ -34,7 +34,7 @@ def picture_files(paths: PathLike | Iterable[PathLike], *, required: bool = Fals
     given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     found: list[Path] = []
     for path in given:
-        found.extend(_walk(path, frozenset()) if os.path.isdir(path) else [path])  # noqa: PTH112 (never raises)
+        found.extend(_walk(path, frozenset()) if _is_folder(path) else [path])
     if required and not found:
         raise MienError(f"{', '.join(map(str, given))}: holds no pictures")
     return list(dict.fromkeys(found))
@@ -47,7 +47,7 @@ def labelled_pictures(source: PathLike) -> list[tuple[str, Path]]:
     path in each row; the paths start from the CSV's folder.
     """
     source = Path(source)
-    if source.is_dir():
+    if _is_folder(source):
         pairs = [(_name_in(source, path), path) for path in picture_files(source) if path != source]
     else:
         pairs = _listed_pictures(source)
@@ -114,7 +114,7 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
         return
     try:
         with os.scandir(folder) as listing:
-            entries = sorted((entry.name, entry.is_dir()) for entry in listing)
+            entries = sorted((entry.name, _is_folder(entry)) for entry in listing)
     except OSError:
         yield folder
         return
@@ -125,6 +125,13 @@ def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
             yield from _walk(folder / name, above | {real})
         elif is_picture_name(name):
             yield folder / name
+
+
+def _is_folder(path: Path | os.DirEntry[str]) -> bool:
+    try:
+        return path.is_dir()
+    except OSError:
+        return False
 
 
 def _name_in(folder: Path, path: Path) -> str:

@@ -35,11 +35,12 @@ def exit_codes() -> Iterator[None]:
 
 def _code_for(stop: BaseException) -> str | int | None:
     # Typer and Rich turn a closed pipe and an ended input into exit 1.
-    if isinstance(stop, BrokenPipeError) or isinstance(stop.__context__, BrokenPipeError):
+    cause = stop.__context__ if isinstance(stop, SystemExit) else stop
+    if isinstance(cause, BrokenPipeError):
         _discard_output()
         return PIPE_CLOSED
     if isinstance(stop, SystemExit):
-        return ERROR if isinstance(stop.__context__, typer.Abort) else stop.code
+        return ERROR if isinstance(cause, typer.Abort) else stop.code
     if isinstance(stop, KeyboardInterrupt):
         return INTERRUPTED
     with suppress(OSError):

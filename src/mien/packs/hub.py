@@ -1,6 +1,5 @@
 """Other makers' networks, fetched from the Hugging Face hub and checked against the hashes here."""
 
-import os
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -103,8 +102,7 @@ def _download(repository: str, spec: FileSpec, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".download-", dir=folder) as scratch:
             # The files are public, so the user's token stays at home.
-            endpoint = os.environ.get("HF_ENDPOINT")
-            path = Path(hf_hub_download(repository, spec.file, local_dir=scratch, token=False, endpoint=endpoint))
+            path = Path(hf_hub_download(repository, spec.file, local_dir=scratch, token=False))
             if sha256(path.read_bytes()) != spec.sha256:
                 raise PackError(f"{source}: the download does not match its sha256, and was discarded")
             path.replace(folder / spec.file)

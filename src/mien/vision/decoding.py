@@ -114,7 +114,7 @@ def check_size(width: int, height: int, name: str, kind: str | None = None) -> N
 def displayed(image: Image.Image) -> Pixels:
     """The image's pixels as a viewer shows them."""
     image.load()  # This turns a TIFF and drops its tag, so it comes before the tag is read.
-    return _turned(_rgb(image), *_orientation(image))
+    return turned(_rgb(image), *_orientation(image))
 
 
 def displayed_size(jpeg: Image.Image) -> tuple[int, int]:
@@ -149,7 +149,8 @@ def _orientation(image: Image.Image) -> tuple[bool, bool, bool]:
     return UPRIGHT
 
 
-def _turned(pixels: Pixels, swap: bool, mirror_x: bool, mirror_y: bool) -> Pixels:
+def turned(pixels: Pixels, swap: bool, mirror_x: bool, mirror_y: bool) -> Pixels:
+    """Apply one of `ORIENTATIONS`."""
     if swap:
         pixels = np.asarray(cv2.transpose(pixels))
     if mirror_x or mirror_y:
