@@ -67,6 +67,11 @@ def relight(x: Tensor, amount: float | Tensor = 1) -> Tensor:
     return (torch.lerp(light, light.mean(1, keepdim=True), fade) * 2 - 1).clamp(-1, 1)
 
 
+def nudged(x: Tensor, share: float = 0.3) -> Tensor:
+    """A share of the pictures shifted and relit: changes that should leave an embedding as it is."""
+    return torch.where(chance(x, share), relight(jitter(x), uniform(x, 0, 1)), x)
+
+
 def random_sides(count: int, low: int, high: int, device: torch.device) -> Tensor:
     """Whole sides in low..high, with each doubling equally likely."""
     logs = torch.empty(count, device=device).uniform_(math.log(low - 0.5), math.log(high + 0.5))
@@ -92,6 +97,15 @@ def degrade(x: Tensor, sides: Tensor) -> Tensor:
     small = small + torch.randn_like(small) * 0.08 * uniform(x, 0, 1) ** 3
     small = torch.where(chance(x, 0.7), _jpeg(small, uniform(x, 0.3, 1.2) ** 2), small)
     return _resample(small, up[sides]).clamp(-1, 1)
+
+
+def scale_augmented(x: Tensor, low: int = 6, high: int = 48) -> Tensor:
+    """Random scale augmentation: half the pictures plainly shrunk, half as a camera and a detector leave them."""
+    sides = random_sides(len(x), low, high, x.device)
+    half = len(x) // 2
+    # Landmarks go astray by a part of a pixel, which counts for more the smaller the face.
+    misplaced = jitter(x[half:], (12 / sides[half:, None]).clamp(0.5, 1.5))
+    return torch.cat([shrink(x[:half], sides[:half]), degrade(misplaced, sides[half:])])
 
 
 def _resample(x: Tensor, matrices: Tensor) -> Tensor:

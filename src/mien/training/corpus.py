@@ -58,8 +58,7 @@ def _portrait(picture: Picture, engine: Engine) -> Labelled | None:
     found = engine.locate(picture, 0.4)
     if not len(found.scores):
         return None
-    box = found.boxes[0]
-    pixels = _resized(_square(picture, (box[:2] + box[2:]) / 2, 1.5 * max(box[2:] - box[:2])), PORTRAIT_SIDE)
+    pixels = _resized(_around(picture, found.boxes[0])[0], PORTRAIT_SIDE)
     faces = _consensus(pixels, engine, [(112, 24, False), (112, 24, True), (72, 12, False), (72, 12, True)])
     if not len(faces.scores) or faces.scores.max() < 0.5:
         return None
@@ -67,17 +66,22 @@ def _portrait(picture: Picture, engine: Engine) -> Labelled | None:
 
 
 def _scene(picture: Picture, engine: Engine) -> Labelled:
-    pixels = _square(picture, np.array([picture.width / 2, picture.height / 3]), np.inf)
+    pixels, _ = _square(picture, np.array([picture.width / 2, picture.height / 3]), np.inf)
     side = min(len(pixels), SCENE_SIDE)
     faces = _consensus(_resized(pixels, SCENE_SIDE), engine, [(side, 0, False), (side * 3 // 2, 0, True)])
     # Faceless scenes are only backdrops, and half the bytes serve for that.
     return _resized(pixels, side if len(faces.scores) else min(side, 256)), faces
 
 
-def _square(picture: Picture, centre: np.ndarray, side: float) -> Pixels:
+def _around(picture: Picture, box: Floats) -> tuple[Pixels, np.ndarray]:
+    return _square(picture, (box[:2] + box[2:]) / 2, 1.5 * max(box[2:] - box[:2]))
+
+
+def _square(picture: Picture, centre: np.ndarray, side: float) -> tuple[Pixels, np.ndarray]:
+    """A square that lies inside the picture, as near to the one asked for as can be, and its top left corner."""
     side = max(1, int(min(side, picture.width, picture.height)))
     x, y = np.clip(centre - side / 2, 0, [picture.width - side, picture.height - side]).astype(int)
-    return picture.level()[y : y + side, x : x + side]
+    return picture.level()[y : y + side, x : x + side], np.array([x, y])
 
 
 def _resized(pixels: Pixels, side: int) -> Pixels:
@@ -172,3 +176,18 @@ def read_corpus(path: Path, side: int, runtime: Runtime) -> Corpus:
 
     list(runtime.map(decode, np.array_split(np.arange(len(files)), 64)))
     return Corpus(pixels, **parts)
+
+
+def portraits_in(corpus: Corpus, smallest: float = 40) -> Corpus:
+    """The clear faces of a corpus of scenes, as portraits."""
+    sides = (corpus.boxes[:, 2:] - corpus.boxes[:, :2]).max(1)
+    (chosen,) = np.nonzero((sides >= smallest) & (corpus.scores >= 0.8))
+    pixels = np.empty((len(chosen), PORTRAIT_SIDE, PORTRAIT_SIDE, 3), np.uint8)
+    boxes, landmarks = corpus.boxes[chosen], corpus.landmarks[chosen]
+    for index, owner in enumerate(corpus.owners[chosen]):
+        square, corner = _around(Picture(corpus.pixels[owner], "a scene"), boxes[index])
+        pixels[index], scale = _resized(square, PORTRAIT_SIDE), PORTRAIT_SIDE / len(square)
+        boxes[index] = (boxes[index] - np.tile(corner, 2)) * scale
+        landmarks[index] = (landmarks[index] - corner + 0.5) * scale - 0.5
+    names = np.array([f"scene face {index}" for index in chosen], str)
+    return Corpus(pixels, names, np.arange(len(chosen)), boxes, landmarks, corpus.scores[chosen])

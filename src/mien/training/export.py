@@ -56,11 +56,15 @@ def to_onnx(network: nn.Module, examples: dict[str, Tensor], free_sides: bool = 
     return onnx.load_from_string(file.getvalue())
 
 
-def picture_network(network: nn.Module, samples: Pixels, int8: bool = True, free_sides: bool = False) -> bytes:
-    """Export a network over pictures so that it takes uint8 (N, H, W, 3). `samples` set the int8 ranges."""
+def picture_network(network: nn.Module, samples: Pixels, free_sides: bool = False, float_head: bool = False) -> bytes:
+    """Export a network over pictures so that it takes uint8 (N, H, W, 3). `samples` set the int8 ranges.
+
+    With `float_head`, linear layers stay in floats, for outputs that need finer steps than int8 has.
+    """
     model = to_onnx(network, {"planes": torch.zeros(1, 3, *samples.shape[1:3])}, free_sides)
     _take_pixels(model)
-    return _quantised(model, samples) if int8 else model.SerializeToString()
+    floats = [node.name for node in model.graph.node if float_head and node.op_type == "Gemm"]
+    return quantised(model, {"pixels": samples}, floats)
 
 
 def weights_file(network: nn.Module) -> bytes:
@@ -110,15 +114,16 @@ def _take_pixels(model: onnx.ModelProto) -> None:
 
 
 class _Samples(quantization.CalibrationDataReader):
-    def __init__(self, samples: Pixels) -> None:
-        self._batches = iter(samples[:, None])
+    def __init__(self, samples: dict[str, np.ndarray]) -> None:
+        self._names, self._rows = list(samples), zip(*(values[:, None] for values in samples.values()), strict=True)
 
-    def get_next(self) -> dict[str, Pixels] | None:
-        batch = next(self._batches, None)
-        return None if batch is None else {"pixels": batch}
+    def get_next(self) -> dict[str, np.ndarray] | None:
+        row = next(self._rows, None)
+        return None if row is None else dict(zip(self._names, row, strict=True))
 
 
-def _quantised(model: onnx.ModelProto, samples: Pixels) -> bytes:
+def quantised(model: onnx.ModelProto, samples: dict[str, np.ndarray], floats: list[str]) -> bytes:
+    """The model in int8, except for the nodes named in `floats`. `samples` holds a batch for each input."""
     with tempfile.TemporaryDirectory() as folder, _quiet():
         path = Path(folder) / "int8.onnx"
         quantization.quantize_static(
@@ -127,6 +132,7 @@ def _quantised(model: onnx.ModelProto, samples: Pixels) -> bytes:
             _Samples(samples),
             quant_format=quantization.QuantFormat.QOperator,
             activation_type=quantization.QuantType.QUInt8,
+            nodes_to_exclude=floats,
             per_channel=True,
             # Seven-bit weights cannot saturate on processors without VNNI, so all give the same embeddings.
             reduce_range=True,

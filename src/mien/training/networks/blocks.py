@@ -3,8 +3,15 @@
 Every network here takes pictures as floats (N, 3, H, W) in -1..1.
 """
 
+from collections.abc import Callable
+from typing import TypeVar
+
 import torch
 from torch import Tensor, nn
+from torch.utils._triton import has_triton
+
+Module = TypeVar("Module", bound=nn.Module)
+Result = TypeVar("Result")
 
 
 def to_floats(pixels: Tensor) -> Tensor:
@@ -33,3 +40,17 @@ class Residual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return x + self.narrow(self.widen(x))
+
+
+def channels_last(network: Module) -> Module:
+    """The layout in which convolutions train fastest."""
+    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def laid_out(pictures: Tensor) -> Tensor:
+    return pictures.contiguous(memory_format=torch.channels_last)
+
+
+def compiled(function: Callable[..., Result], device: torch.device) -> Callable[..., Result]:
+    """Fused kernels nearly double a GPU's speed. Elsewhere they would need a compiler, and gain little."""
+    return torch.compile(function, dynamic=False) if device.type == "cuda" and has_triton() else function

@@ -1,0 +1,1 @@
+"""Distillation: mien's own detector and encoder, taught from random weights by another pack."""

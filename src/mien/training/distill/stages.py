@@ -1,0 +1,48 @@
+"""`mien train distill`: a teacher's pack in, a pack of mien's own networks out."""
+
+from collections.abc import Collection
+
+from mien.errors import MienError
+from mien.packs.manifest import Pack
+from mien.training.distill.detector import DetectorRecipe
+from mien.training.distill.encoder import EncoderRecipe
+from mien.training.export import load_encoder, load_weights
+from mien.training.networks.imported import torch_encoder
+from mien.training.plans import Plan
+from mien.training.workshop import Defaults, Product, Workshop
+
+PARTS = ("detector", "encoder")
+DETECTOR = Defaults(steps=12_000, batch=16, rate=3e-3)
+ENCODER = Defaults(steps=20_000, batch=32, rate=3e-3)
+
+
+def distill(plan: Plan, teacher: Pack, parts: Collection[str] = PARTS, start: Pack | None = None) -> Product | None:
+    """Train `parts`, from `start`'s weights where it has them. The rest of the pack is `start`'s, or the teacher's."""
+    if unknown := set(parts) - set(PARTS):
+        raise MienError(f"there is no part '{unknown.pop()}'; choose from {', '.join(PARTS)}")
+    if "detector" in parts and plan.scenes is None:
+        raise MienError("the detector learns from whole pictures: give a folder of scenes, or train the encoder alone")
+    shop = Workshop(plan, start or teacher, teacher)
+    if "detector" in parts:
+        _detector(shop, start)
+    if "encoder" in parts:
+        _encoder(shop, teacher, start)
+    return shop.finish(f"Distilled from '{teacher.name}'")
+
+
+def _detector(shop: Workshop, start: Pack | None) -> None:
+    def make(batch: int, rate: float) -> DetectorRecipe:
+        assert shop.scenes is not None
+        recipe = DetectorRecipe(shop.faces.train, shop.scenes, batch, rate)
+        return (
+            load_weights(recipe, start, "detector_weights") if start and "detector_weights" in start.files else recipe
+        )
+
+    shop.files |= shop.run("detector", DETECTOR, make).files(shop.provenance)
+
+
+def _encoder(shop: Workshop, teacher: Pack, start: Pack | None) -> None:
+    student = load_encoder(start) if start and "encoder_weights" in start.files else None
+    network = torch_encoder(teacher)
+    recipe = shop.run("encoder", ENCODER, lambda batch, rate: EncoderRecipe(network, shop.faces, batch, rate, student))
+    shop.replace_encoder(recipe.student, "mien", same_space=student is not None)

@@ -1,0 +1,108 @@
+"""`mien train fan`: FAN's stages in turn, each on what the one before it left."""
+
+import copy
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import nn
+
+from mien.errors import MienError, PackError
+from mien.packs.manifest import Pack
+from mien.training.agreement import embed
+from mien.training.corpus import Corpus
+from mien.training.fan.adaptation import Adaptation, Pairing
+from mien.training.fan.generation import Generation
+from mien.training.fan.recognition import Recognition
+from mien.training.fan.shipping import generator_files, load_generator
+from mien.training.networks.blocks import to_floats
+from mien.training.networks.encoder import FaceEncoder
+from mien.training.networks.fan import Generator
+from mien.training.networks.imported import torch_encoder
+from mien.training.plans import FanChoices, Plan
+from mien.training.workshop import RANGE_SAMPLES, Defaults, Product, Workshop
+
+STAGES = ("1.1", "1.2", "2")
+RECOGNITION = Defaults(steps=5_000, batch=32, rate=2e-3)
+GENERATION = Defaults(steps=5_000, batch=16, rate=2e-3)
+ADAPTATION = Defaults(steps=300, batch=16, rate=5e-5)
+USUAL_LENGTH = 0.9
+
+
+def train_fan(plan: Plan, start: Pack, choices: FanChoices, enc_h: Pack | None = None) -> Product | None:
+    """Run FAN on from the pack `start`. Enc_H is stage 1.1's, or `enc_h`'s encoder, or else `start`'s."""
+    stages = choices.stages or (("2",) if "generator_weights" in start.files else ("1.2", "2"))
+    if unknown := set(stages) - set(STAGES):
+        raise MienError(f"there is no stage '{unknown.pop()}'; choose from {', '.join(STAGES)}")
+    if "1.1" in stages and enc_h:
+        raise MienError("stage 1.1 trains an Enc_H of its own: leave out that stage, or the other Enc_H")
+    if "2" in stages and "1.1" not in stages and "encoder_weights" not in start.files:
+        raise PackError(f"the pack '{start.name}' has no weights for Enc_L to start from; distil it first")
+    run = _Run(Workshop(plan, start, start), start, enc_h or start, choices)
+    for stage, method in zip(STAGES, (run.recognise, run.generate, run.adapt), strict=True):
+        if stage in stages:
+            method()
+    return run.shop.finish(f"FAN (stage {', '.join(stages)}) on '{start.name}'")
+
+
+class _Run:
+    def __init__(self, shop: Workshop, start: Pack, enc_h: Pack, choices: FanChoices) -> None:
+        self.shop, self.choices = shop, choices
+        self.enc_h: nn.Module = torch_encoder(enc_h).eval()
+        self.enc_l: nn.Module = torch_encoder(start).eval()
+        self.kinds = enc_h.spec("encoder").kind, start.spec("encoder").kind
+        self.samples = to_floats(torch.from_numpy(shop.crops[:RANGE_SAMPLES]))
+        self.pairing = Pairing(self._camera(choices.camera), choices.fixed_side)
+        with torch.no_grad():
+            f_h, f_l = embed(self.enc_h, self.samples[:16]), embed(self.enc_l, self.samples[:16])
+        if f_h.shape != f_l.shape or (f_h * f_l).sum(1).mean() < 0.4:
+            raise PackError(
+                f"'{start.name}' is not in the embedding space of '{enc_h.name}'; distil it from that first"
+            )
+        self.generator = load_generator(start, f_h.shape[1])
+
+    def recognise(self) -> None:
+        shop, loss = self.shop, self.choices.loss
+        recipe = shop.run("1.1", RECOGNITION, lambda batch, rate: Recognition(shop.faces, loss, batch, rate))
+        shop.replace_encoder(recipe.enc_h, "arcface", same_space=False)
+        self.enc_h, self.enc_l, self.generator = recipe.enc_h, copy.deepcopy(recipe.enc_h), None
+        self.kinds = "arcface", "arcface"
+
+    def generate(self) -> None:
+        with torch.no_grad():
+            f = embed(self.enc_h, self.samples)
+
+        def make(batch: int, rate: float) -> Generation:
+            self.generator = self.generator or Generator(f.shape[1])
+            return Generation(self.enc_h, self.generator, self.shop.faces, batch, rate, self.choices.gan)
+
+        self.shop.run("1.2", GENERATION, make)
+        assert self.generator is not None
+        self.shop.files |= generator_files(self.generator, self.shop.crops[: len(f)], f.numpy(), self.shop.provenance)
+
+    def adapt(self) -> None:
+        enc_l, (h_kind, l_kind) = self.enc_l, self.kinds
+        assert isinstance(enc_l, FaceEncoder)
+        if l_kind != "mien":
+            with torch.no_grad():
+                factor = USUAL_LENGTH / enc_l(self.samples).norm(dim=1).mean()
+                for weight in enc_l.project.parameters():
+                    weight.mul_(factor)
+        generator = self.generator if self.choices.enc_dec else None
+
+        def make(batch: int, rate: float) -> Adaptation:
+            faces = self.shop.faces
+            return Adaptation(self.enc_h, enc_l, generator, faces, self.pairing, batch, rate, h_kind != "mien")
+
+        self.shop.replace_encoder(self.shop.run("2", ADAPTATION, make).enc_l, "mien", same_space=True)
+
+    def _camera(self, source: Path | None) -> Corpus | None:
+        if source is None:
+            return None
+        camera = self.shop.portraits(source)
+        known = np.isin(camera.names, self.shop.faces.train.names)
+        if not known.any():
+            raise MienError(
+                f"{source}: none of its people has a sharp picture; name each person's folder alike in both"
+            )
+        return camera.take_portraits(known)

@@ -1,0 +1,124 @@
+"""What distillation and FAN do around the loop: load the corpora, run stages in turn, and end in a calibrated pack."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mien.arrays import Pixels
+from mien.engine import Engine
+from mien.errors import MienError
+from mien.evaluation.calibrating import write_calibrated_pack
+from mien.files import labelled_pictures, picture_files
+from mien.packs.manifest import Pack
+from mien.packs.writing import check_free, files_of
+from mien.training import corpus
+from mien.training.augment import scale_augmented
+from mien.training.corpus import Corpus
+from mien.training.export import Provenance, encoder_files
+from mien.training.loop import AnyRecipe, Schedule, is_main_process, run_folder, train
+from mien.training.networks.blocks import to_floats, to_pixels
+from mien.training.networks.encoder import FaceEncoder
+from mien.training.plans import Plan
+from mien.training.portraits import Portraits, TrainingFaces
+
+MOST_HELD_OUT = 1000
+RANGE_SAMPLES = 128
+DETECTOR_ROLES = ("detector", "refiner", "detector_weights")
+GENERATOR_ROLES = ("decoder", "style_encoder", "generator_weights")
+
+
+@dataclass(frozen=True)
+class Defaults:
+    """A stage's length, batch and peak learning rate, where the plan gives none."""
+
+    steps: int
+    batch: int
+    rate: float
+
+
+@dataclass(frozen=True)
+class Product:
+    pack: Pack
+    figures: dict[str, dict[str, float]]
+    """Each stage's last validation."""
+    notes: list[str]
+
+
+class Workshop:
+    """`files` is the new pack as it stands. It starts as `parent`'s; `labeller`'s detector labels the pictures."""
+
+    def __init__(self, plan: Plan, parent: Pack, labeller: Pack) -> None:
+        check_free(plan.out)
+        self.plan, self.files = plan, files_of(parent)
+        self._parent: Pack | None = parent
+        self._engine = Engine(labeller)
+        self._cache = plan.cache or run_folder(plan.out).with_name("aligned-faces")
+        self._figures: dict[str, dict[str, float]] = {}
+        self.scenes = None if plan.scenes is None else self._scenes(plan.scenes)
+        everyone = self.portraits(plan.faces)
+        trained, held_out = (everyone, self.portraits(plan.held_out)) if plan.held_out else _split(everyone, plan)
+        self._calibration_faces = held_out
+        few = held_out.take_portraits(np.arange(min(len(held_out.names), MOST_HELD_OUT)))
+        self.faces = TrainingFaces(trained, few, self.scenes and corpus.portraits_in(self.scenes))
+        self.provenance = Provenance(plan.training_data or f"{len(trained.names):,} model-labelled faces", plan.licence)
+
+    def portraits(self, source: Path) -> Corpus:
+        if source.suffix == ".npz":
+            return corpus.read_corpus(source, corpus.PORTRAIT_SIDE, self._engine.runtime)
+        return corpus.portraits(labelled_pictures(source), self._engine, self._cache)
+
+    def run(self, stage: str, defaults: Defaults, make_recipe: Callable[[int, float], AnyRecipe]) -> AnyRecipe:
+        """Train one stage, or resume it. `make_recipe` takes the batch and the learning rate."""
+        plan = self.plan
+        steps = plan.steps or (None if plan.minutes else defaults.steps)
+        schedule = Schedule(steps, plan.minutes, max(steps // 10, 50) if steps else 1000, seed=plan.seed)
+        batch, rate = plan.batch or defaults.batch, plan.learning_rate or defaults.rate
+        folder = run_folder(plan.out) / stage
+        recipe, self._figures[stage] = train(lambda: make_recipe(batch, rate), schedule, folder)
+        return recipe
+
+    @cached_property
+    def crops(self) -> Pixels:
+        """The held-out faces, aligned."""
+        portraits = Portraits(self._calibration_faces, torch.device("cpu"))
+        batches = torch.arange(portraits.count).split(256)
+        return np.concatenate([to_pixels(portraits.real(batch)).numpy() for batch in batches])
+
+    def drop(self, roles: Iterable[str]) -> None:
+        for role in list(roles):
+            self.files.pop(role, None)
+
+    def replace_encoder(self, encoder: FaceEncoder, kind: str, same_space: bool) -> None:
+        """Whatever was fitted to the old encoder goes with it; a decoder can stay if the embedding space does."""
+        torch.manual_seed(self.plan.seed)
+        sharp = self.crops[:RANGE_SAMPLES]
+        samples = np.concatenate([sharp, to_pixels(scale_augmented(to_floats(torch.from_numpy(sharp)))).numpy()])
+        kept = DETECTOR_ROLES + (GENERATOR_ROLES if same_space else ())
+        self.drop(role for role in self.files if role not in kept)
+        self.files |= encoder_files(encoder, samples, self.provenance, kind)
+        self._parent = self._parent if same_space else None
+
+    def finish(self, description: str) -> Product | None:
+        """Of several processes, only the main one writes the pack and gets the product."""
+        if not is_main_process():
+            return None
+        people = self._calibration_faces.names.tolist()
+        pack, notes = write_calibrated_pack(self.plan.out, description, self.files, self.crops, people, self._parent)
+        return Product(pack, self._figures, notes)
+
+    def _scenes(self, source: Path) -> Corpus:
+        if source.suffix == ".npz":
+            return corpus.read_corpus(source, corpus.SCENE_SIDE, self._engine.runtime)
+        return corpus.scenes(picture_files(source), self._engine, self._cache)
+
+
+def _split(everyone: Corpus, plan: Plan) -> tuple[Corpus, Corpus]:
+    people = np.random.default_rng(plan.seed).permutation(np.unique(everyone.names))
+    if len(people) < 4:
+        raise MienError(f"{plan.faces}: has faces of {len(people)} people; training and validation need 4 or more")
+    held = np.isin(everyone.names, people[: max(2, len(people) // 10)])
+    return everyone.take_portraits(~held), everyone.take_portraits(held)
