@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from mien.errors import MienError
+from mien.cli.exits import exit_codes
 
 COMMANDS = (
     "demo",
@@ -23,7 +23,6 @@ COMMANDS = (
     "calibrate",
     "models",
 )
-ERROR_EXIT = 2
 
 
 def build_app(names: tuple[str, ...] = COMMANDS) -> typer.Typer:
@@ -47,8 +46,5 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     # Loading only the command asked for keeps start-up short.
     names = tuple(name for name in COMMANDS if name in arguments[:1]) or COMMANDS
-    try:
+    with exit_codes():
         build_app(names)(arguments, prog_name="mien")
-    except MienError as error:
-        print(f"mien: {error}", file=sys.stderr)
-        sys.exit(ERROR_EXIT)
