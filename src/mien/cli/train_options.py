@@ -22,3 +22,7 @@ HoldOut = Annotated[
 ]
 BatchPeople = Annotated[int, typer.Option("--batch-people", min=2, help="P: people in a batch, for each process.")]
 BatchPictures = Annotated[int, typer.Option("--batch-pictures", min=2, help="K: pictures of each person in a batch.")]
+FromScratch = Annotated[bool, typer.Option("--from-scratch", help="Start from random weights, not the pack's encoder.")]
+Anchor = Annotated[
+    float, typer.Option("--anchor", min=0, help="How strongly embeddings are held near the starting encoder's.")
+]

@@ -14,6 +14,13 @@ from mien.training.settings import LossName, Mining
 class IdentityLoss(nn.Module, ABC):
     """Some have weights of their own, so give `parameters()` to the optimizer."""
 
+    steepness: float
+    """About how fast the loss changes with a cosine. A term that is added to it is scaled by this."""
+    learning_rate = 1e-3
+    """What suits the loss's own weights."""
+    has_centres = False
+    """Whether those weights are one vector a person."""
+
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
         # The margins are finer than bfloat16 resolves.
         with torch.autocast(features.device.type, enabled=False):
@@ -38,6 +45,7 @@ class Triplet(IdentityLoss):
 
     def __init__(self, margin: float = 0.2, mining: Mining = "semi-hard", squared: bool = True) -> None:
         super().__init__()
+        self.steepness = 2 if squared else 1
         distance = distances.LpDistance(power=2 if squared else 1)
         self.loss = losses.TripletMarginLoss(margin, distance=distance)
         self.miner = (
@@ -55,6 +63,7 @@ class Circle(IdentityLoss):
 
     def __init__(self, margin: float = 0.25, gamma: float = 256) -> None:
         super().__init__()
+        self.steepness = gamma / 2
         self.loss = losses.CircleLoss(margin, gamma)
 
     def measure(self, features: Tensor, labels: Tensor) -> Tensor:
@@ -72,6 +81,7 @@ class ArcFace(IdentityLoss):
 
     def __init__(self, people: int, dimensions: int, margin: float = 0.5, scale: float = 64) -> None:
         super().__init__()
+        self.steepness, self.has_centres = scale, True
         self.loss = _SteadyArcFace(people, dimensions, math.degrees(margin), scale)
         self.start_from(torch.randn(people, dimensions))
 
@@ -91,11 +101,11 @@ class SoftmaxML2(IdentityLoss):
 
     def __init__(self, people: int, dimensions: int, penalty: float = 0.25, scale: float = 16) -> None:
         super().__init__()
-        self.penalty, self.scale = penalty, scale
+        self.penalty, self.steepness, self.has_centres = penalty, scale, True
         self.weight = nn.Parameter(functional.normalize(torch.randn(people, dimensions)))
 
     def measure(self, features: Tensor, labels: Tensor) -> Tensor:
-        logits = self.scale * features @ self.weight.T
+        logits = self.steepness * features @ self.weight.T
         return functional.cross_entropy(logits, labels) + self.penalty * logits.square().mean()
 
     def start_from(self, centres: Tensor) -> None:

@@ -15,6 +15,7 @@ from torch import Tensor
 
 from mien.arrays import Pixels
 from mien.engine import Engine
+from mien.evaluation.calibrating import FEWEST_PEOPLE as FEWEST_TO_CALIBRATE
 from mien.files import labelled_pictures
 from mien.packs.manifest import sha256
 from mien.training.aligned import align_photos
@@ -46,6 +47,10 @@ class People:
     def __len__(self) -> int:
         return len(self.names)
 
+    @property
+    def pictures(self) -> int:
+        return sum(map(len, self.rows))
+
     def labelled(self) -> tuple[Rows, Rows]:
         """Every picture's row in `crops`, and its label."""
         return np.concatenate(self.rows), np.repeat(np.arange(len(self)), [len(own) for own in self.rows])
@@ -61,6 +66,7 @@ class People:
     def split(self, share: float, seed: int) -> tuple[Self, Self]:
         """People to train on, and others held out: `share` of those who have two pictures or more.
 
+        A small set gives up to half, so that calibration has enough.
         Whoever has one picture teaches little and is held out too, at the end, to serve as a stranger.
         """
         order = np.random.default_rng(seed).permutation(len(self)).tolist()
@@ -76,7 +82,8 @@ class People:
                 f"{found}; training needs {2 * FEWEST_PEOPLE} people or more with at least two pictures each "
                 f"({FEWEST_PEOPLE} are held out for validation)"
             )
-        held = min(max(round(share * len(several)), FEWEST_PEOPLE), len(several) - FEWEST_PEOPLE)
+        fewest = min(FEWEST_TO_CALIBRATE, len(several) // 2)
+        held = min(max(round(share * len(several)), fewest), len(several) - FEWEST_PEOPLE)
         return self.only(sorted(several[held:])), self.only(several[:held] + single)
 
     def draw(self, people: int, pictures: int) -> tuple[Tensor, Tensor]:

@@ -1,0 +1,157 @@
+"""Siamese training: one encoder for every picture, taught by an identity loss on batches of P people x K pictures."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.optim import AdamW, Optimizer
+
+from mien.arrays import Floats, Pixels
+from mien.packs.writing import NewFile, files_of
+from mien.training import augment
+from mien.training.export import Provenance, encoder_files, load_encoder
+from mien.training.held_out import pair_scores, separation, validation_faces
+from mien.training.job import Job, Models, Outcome, Report, open_job
+from mien.training.loop import Recipe, Update, is_main_process
+from mien.training.losses import IdentityLoss, make_loss
+from mien.training.networks.blocks import to_floats, to_pixels
+from mien.training.networks.encoder import FaceEncoder
+from mien.training.networks.frozen import Frozen
+from mien.training.people import Rows
+from mien.training.settings import LossSettings, Settings
+from mien.training.workshop import DETECTOR_ROLES, GENERATOR_ROLES
+
+TUNING_RATE, SCRATCH_RATE = 1e-4, 1e-3
+TYPICAL_WEIGHT = 0.03
+LENGTH_WEIGHT = 4
+DEGRADED_SHARE = 0.125
+CENTRE_PICTURES = 4
+RANGE_SAMPLES = 64
+
+
+class Siamese(Recipe):
+    """Trains an encoder from random weights, or tunes the parent pack's while anchored to it.
+
+    The pack's decoder and calibration are tied to its embedding space, and the output's length is the face's
+    quality. So tuning leaves batch norm's statistics alone and holds both direction and length near the original's.
+    """
+
+    def __init__(self, job: Job, criterion: IdentityLoss, choices: Mapping[str, object]) -> None:
+        super().__init__()
+        self.job, self.criterion, self.choices = job, criterion, choices
+        self.encoder = FaceEncoder() if job.settings.from_scratch else load_encoder(job.parent)
+        self.encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.original = None if job.settings.from_scratch else Frozen(copy.deepcopy(self.encoder))
+        self.held_rows, self.held_labels = validation_faces(job.held)
+
+    def identity(self) -> dict[str, object]:
+        return self.job.identity() | dict(self.choices)
+
+    def start(self, device: torch.device) -> list[Optimizer]:
+        self.device = device
+        self.eval()
+        held = self._embed(self.held_rows)
+        self.error_before = separation(*pair_scores(held @ held.T, self.held_labels))["eer"]
+        if self.original and self.criterion.has_centres:
+            self.criterion.start_from(self._centres())
+        rate = self.job.settings.learning_rate or (TUNING_RATE if self.original else SCRATCH_RATE)
+        # Adam moves every weight about as far, so a layer of small weights needs a rate in proportion.
+        groups = [
+            {"params": [weight], "lr": rate * weight.std().item() / TYPICAL_WEIGHT}
+            for weight in self.encoder.parameters()
+            if weight.ndim > 1
+        ]
+        groups.append({"params": [weight for weight in self.encoder.parameters() if weight.ndim == 1]})
+        groups.append({"params": list(self.criterion.parameters()), "lr": self.criterion.learning_rate})
+        return [AdamW(groups, rate, weight_decay=0 if self.original else 0.05, fused=True)]
+
+    def updates(self, progress: float) -> Iterator[Update]:
+        settings = self.job.settings
+        crops, labels = self.job.trained.batch(settings.batch_people, settings.batch_pictures, self.device)
+        pictures = _varied(to_floats(crops))
+        if self.original:
+            self.encoder.eval()
+        features = self.encoder(pictures).float()
+        losses = {"identity": self.criterion(features, labels)}
+        if self.original:
+            direction, length = drift(features, self.original(pictures).float())
+            steepness = self.criterion.steepness
+            losses |= {"anchor": steepness * settings.anchor * direction, "length": steepness * LENGTH_WEIGHT * length}
+        yield Update(self.optimizers, losses)
+
+    def validate(self, folder: Path, step: int) -> dict[str, float]:
+        return self.judge(self._embed(self.held_rows))
+
+    def judge(self, held: Floats) -> dict[str, float]:
+        return separation(*pair_scores(held @ held.T, self.held_labels))
+
+    def files(self, step: int) -> dict[str, NewFile]:
+        """The new pack's: the trained encoder, and whatever of the parent's still fits it."""
+        job, parent = self.job, self.job.parent
+        if not self.original:
+            detector = files_of(parent, *DETECTOR_ROLES)
+            return detector | encoder_files(self.encoder, self._samples(), Provenance(job.training_data), "arcface")
+        if step == 0:
+            job.report("no step did better on the held-out people, so the pack keeps the starting encoder")
+            return files_of(parent)
+        start = parent.spec("encoder")
+        provenance = Provenance(f"{start.training_data}; then tuned on {job.training_data}", start.licence)
+        kept = files_of(parent, *DETECTOR_ROLES, *GENERATOR_ROLES)
+        return kept | encoder_files(self.encoder, self._samples(), provenance, start.kind)
+
+    @torch.no_grad()
+    def _embed(self, rows: Rows) -> Floats:
+        chunks = (self.job.trained.crops[chunk] for chunk in np.split(rows, range(32, len(rows), 32)))
+        features = [self.encoder(to_floats(torch.from_numpy(chunk).to(self.device))) for chunk in chunks]
+        return functional.normalize(torch.cat(features)).cpu().numpy()
+
+    def _centres(self) -> Tensor:
+        people = self.job.trained
+        rows, labels = people.only(range(len(people)), CENTRE_PICTURES).labelled()
+        embeddings = torch.from_numpy(self._embed(rows))
+        return torch.zeros(len(people), embeddings.shape[1]).index_add(0, torch.from_numpy(labels), embeddings)
+
+    def _samples(self) -> Pixels:
+        """Crops that set the int8 ranges. Half are varied, so that the ranges suit more than the user's camera."""
+        torch.manual_seed(self.job.settings.seed)
+        crops, _ = self.job.trained.batch(RANGE_SAMPLES // 2, 2, torch.device("cpu"))
+        return torch.cat([crops, to_pixels(_varied(to_floats(crops)))]).numpy()
+
+
+def drift(features: Tensor, original: Tensor) -> tuple[Tensor, Tensor]:
+    """How far outputs have moved: 1 - cosine, and the squared change in length relative to the usual length."""
+    lengths = original.norm(dim=1)
+    direction = 1 - functional.cosine_similarity(features, original).mean()
+    return direction, (features.norm(dim=1) - lengths).square().mean() / lengths.square().mean()
+
+
+def _varied(pictures: Tensor) -> Tensor:
+    """A few are degraded, so that an encoder tuned on sharp photos stays good at poor ones and knows them as poor."""
+    pictures = augment.relight(augment.jitter(augment.mirror(pictures), 0.7))
+    chosen = torch.randperm(len(pictures), device=pictures.device)[: round(DEGRADED_SHARE * len(pictures)) or 1]
+    pictures[chosen] = augment.degrade(pictures[chosen], augment.random_sides(len(chosen), 8, 56, pictures.device))
+    return pictures.contiguous(memory_format=torch.channels_last)
+
+
+def train_siamese(
+    source: Path,
+    out: Path,
+    loss: LossSettings,
+    settings: Settings,
+    models: Models = None,
+    report: Report = print,
+) -> Outcome | None:
+    """From a folder of people, or a CSV, to a calibrated pack at `out`. Only the main process gets the outcome."""
+    job = open_job(source, out, settings, models, report)
+    choices = asdict(loss)
+    recipe, figures = job.run(lambda: Siamese(job, make_loss(people=len(job.trained), **choices), choices))
+    if not is_main_process():
+        return None
+    origin = "trained from scratch" if settings.from_scratch else f"tuned from '{job.parent.name}'"
+    description = f"An encoder {origin} with the {loss.name} loss"
+    return job.finish(description, recipe.files(int(figures["step"])), recipe.error_before, figures)
