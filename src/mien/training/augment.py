@@ -37,8 +37,9 @@ def chance(like: Tensor, share: float) -> Tensor:
 def smooth_noise(like: Tensor, channels: int, cells: int) -> Tensor:
     """A random field (N, channels, S, S) of about unit size that varies over `cells` steps a side."""
     coarse = torch.randn(len(like), channels, cells, cells, device=like.device)
-    enlarge = _resampling(like.shape[-1], like.device)[1][cells, :, :cells]
-    return enlarge @ coarse @ enlarge.T
+    places = torch.linspace(0, cells - 1, like.shape[-1], device=like.device)
+    spread = (-2 * (places[:, None] - torch.arange(cells, device=like.device)) ** 2).softmax(1)
+    return spread @ coarse @ spread.T
 
 
 def mirror(x: Tensor, share: float = 0.5) -> Tensor:
@@ -48,10 +49,11 @@ def mirror(x: Tensor, share: float = 0.5) -> Tensor:
 @full_precision
 def jitter(x: Tensor, amount: float | Tensor = 1) -> Tensor:
     """Misplace the face as a detector does: at `amount` 1, by about 1.5 px in 112, 2 degrees and 3% in size."""
-    turn, grow, across, down = (torch.randn(len(x), 4, device=x.device) * amount).unbind(1)
+    turn, grow, across, down = (torch.randn(len(x), 4, device=x.device) * amount).T[..., None, None]
     cos, sin = (1 + 0.03 * grow) * torch.cos(0.035 * turn), (1 + 0.03 * grow) * torch.sin(0.035 * turn)
-    matrices = torch.stack([cos, -sin, 0.027 * across, sin, cos, 0.027 * down], 1).view(-1, 2, 3)
-    grid = functional.affine_grid(matrices, list(x.shape), align_corners=False)
+    u = (torch.arange(x.shape[-1], device=x.device) + 0.5) * (2 / x.shape[-1]) - 1
+    v = u[:, None]
+    grid = torch.stack([cos * u - sin * v + 0.027 * across, sin * u + cos * v + 0.027 * down], -1)
     return functional.grid_sample(x.float(), grid, padding_mode="border", align_corners=False)
 
 

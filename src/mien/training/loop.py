@@ -102,7 +102,7 @@ def train(make_recipe: Callable[[], AnyRecipe], schedule: Schedule, folder: Path
     "step": the one whose weights the recipe holds.
     """
     processes = Processes()
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
     set_seed(schedule.seed)
     recipe = make_recipe().to(processes.device)
     recipe.optimizers = recipe.start(processes.device)

@@ -9,9 +9,10 @@ from torch.nn import functional
 
 from mien.training.augment import chance, full_precision, relight, smooth_noise, uniform
 from mien.training.corpus import PORTRAIT_SIDE, Corpus
-from mien.training.networks.blocks import to_floats
+from mien.training.networks.blocks import compiled, to_floats
 from mien.vision.alignment import CROP_SIDE, MIRRORED_ORDER, TEMPLATE, fit_similarity, transform
 
+SPLICED_SHARE = 0.45
 CHEEKS = (..., slice(44, 96), slice(34, 78))
 """The part of an aligned crop that is face in every pose."""
 
@@ -49,6 +50,7 @@ class Portraits:
         steps = torch.arange(CROP_SIDE, device=device).float()
         self._grid = torch.stack(torch.meshgrid(steps, steps, indexing="xy"))[None]
         self._rate_faces()
+        self.invent = compiled(self._invent, device)
 
     def pick(self, count: int) -> Tensor:
         """Random faces. Sharp ones carry more identity and turned ones are rare, so both come up more often."""
@@ -71,18 +73,18 @@ class Portraits:
         return self.real(torch.arange(self.count, device=self.device))
 
     @full_precision
-    def invent(self, faces: Tensor, spliced_share: float = 0.45) -> Tensor:
+    def _invent(self, faces: Tensor) -> Tensor:
         """New faces: each reshaped and relit, and a share of them spliced with another face of like pose."""
         shape = faces.view(-1, 1, 1, 1).expand(-1, 1, 1, CROP_SIDE)
         skew = torch.randn(len(faces), 2, 2, device=self.device) * 0.03
         centred = self._grid[0] - CROP_SIDE / 2
-        warp = torch.einsum("nij,jhw->nihw", skew, centred) + 1.2 * smooth_noise(shape, 2, 6)
+        warp = (skew[..., None, None] * centred).sum(2) + 1.2 * smooth_noise(shape, 2, 6)
         places = self._grid + (warp + 1.2 * smooth_noise(shape, 2, 2)) * uniform(shape, 0, 1.5)
         first, inside = self._render(faces, places)
 
         others = self._alike(faces, self.pick(1024))
         second, second_inside = self._render(others, self._matched(places, faces, others))
-        share = torch.sigmoid(smooth_noise(first, 1, 4) * uniform(first, 0, 8)) * chance(first, spliced_share)
+        share = torch.sigmoid(smooth_noise(first, 1, 4) * uniform(first, 0, 8)) * chance(first, SPLICED_SHARE)
         spliced = torch.lerp(first, _toned_like(second, first), share * second_inside)
         return relight(self._with_heads(faces, spliced, inside, places), uniform(first, 0, 1))
 
@@ -102,14 +104,14 @@ class Portraits:
         return torch.lerp(pictures, _toned_like(heads, pictures), (1 - inside) * chance(pictures, 0.8))
 
     def _alike(self, faces: Tensor, pool: Tensor) -> Tensor:
-        distances = torch.cdist(self._looks[faces], self._looks[pool])
+        distances = (self._looks[faces, None] - self._looks[pool]).square().sum(-1)
         return pool[(distances + 1e6 * (faces[:, None] == pool)).argmin(1)]
 
     def _matched(self, places: Tensor, faces: Tensor, others: Tensor) -> Tensor:
         """Where `places` on `faces` lie on `others`: each moves with the landmarks near it."""
         here, there = self._landmarks[faces], self._landmarks[others]
         nearness = (-((places[:, None] - here[..., None, None]) ** 2).sum(2) / 300).softmax(1)
-        return places + torch.einsum("nphw,npi->nihw", nearness, there - here)
+        return places + (nearness[:, :, None] * (there - here)[..., None, None]).sum(1)
 
     @torch.no_grad()
     def _rate_faces(self) -> None:
