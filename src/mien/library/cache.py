@@ -125,7 +125,7 @@ class Cache:
         with self._db:
             self._db.execute("BEGIN")
             (count,) = self._db.execute("SELECT count(*) FROM faces").fetchone()
-            encodings = Encodings(np.empty((count, dimensions), np.float16), np.empty(count, np.float32))  # type: ignore[arg-type]
+            encodings = Encodings(np.empty((count, dimensions), np.float16), np.empty(count, np.float32))
             faces = CachedFaces([], [], np.empty((count, 4), np.float32), encodings)
             rows = self._db.execute(
                 "SELECT faces.id, path, quality, geometry, embedding"

@@ -10,6 +10,7 @@ from mien.engine import Engine
 from mien.errors import MienError
 from mien.files import picture_files
 from mien.library.cache import Cache, stamp_of
+from mien.packs.manifest import Pack
 from mien.packs.sources import load_pack
 from mien.progress import with_progress
 from mien.results import Face
@@ -28,8 +29,7 @@ def photos_in(folder: Path) -> dict[str, str]:
 
 def refresh(cache: Cache, folder: Path, photos: dict[str, str], engine: Engine) -> tuple[int, list[MienError]]:
     """Read the photos that are new or changed. Returns how many were read, and the errors of those that were not."""
-    detector = engine.pack.files.get("detector") or load_pack("builtin").spec("detector")
-    cache.use_networks(f"{detector.sha256} {engine.pack.spec('encoder').sha256}")
+    cache.use_networks(networks_of(engine.pack))
     known = cache.stamps()
     cache.forget(path for path, stamp in known.items() if photos.get(path) != stamp)
     due = [path for path, stamp in photos.items() if known.get(path) != stamp]
@@ -49,6 +49,12 @@ def refresh(cache: Cache, folder: Path, photos: dict[str, str], engine: Engine) 
     finally:
         cache.add(batch)
     return len(due) - len(errors), errors
+
+
+def networks_of(pack: Pack) -> str:
+    """Differs between packs that would find or encode faces differently."""
+    detector = pack.files.get("detector") or load_pack("builtin").spec("detector")
+    return f"{detector.sha256} {pack.spec('encoder').sha256}"
 
 
 def _thumbnail(face: Face) -> bytes:

@@ -42,7 +42,8 @@ def group_faces(faces: Encodings, photos: Indices, matcher: Matcher) -> Indices:
         if not len(changed):
             break
     groups.admit(np.flatnonzero(~is_clear), roots)
-    labels = np.full(len(photos), UNGROUPED, np.intp)
+    # A clear face that lost its place to another of its photo stands alone, under a label that no root has.
+    labels = np.where(is_clear, len(photos) + np.arange(len(photos)), UNGROUPED)
     for root in roots.tolist():
         labels[list(groups.members[root].values())] = root
     return labels

@@ -28,6 +28,8 @@ def open_video(source: Source) -> InputContainer:
     options = {"rtsp_transport": "tcp", "max_pixels": str(MAX_PIXELS)}
     if source.device_format == "avfoundation":
         options["framerate"] = "30"  # Its default, 29.97, is one that cameras refuse.
+    if not source.is_file:
+        options["analyzeduration"] = str(av.time_base)  # A second, in place of five in which we would see nothing.
     timeout = None if source.is_file else NETWORK_TIMEOUTS
     try:
         container = av.open(

@@ -14,7 +14,7 @@ from mien.records import Record
 from mien.video.attendance import AttendanceSheet
 from mien.video.visits import Visit, visit_record
 from mien.video.webhook import Webhook
-from mien.vision.normalisation import save_generated
+from mien.vision.normalisation import generated_png
 
 log = logging.getLogger("mien")
 
@@ -43,7 +43,7 @@ class Reporter:
                 record["crop"] = str(path)
                 if self._normalize:
                     path = self._crops / f"{visit.id}-generated.png"
-                    save_generated(self._engine.normalize(visit.fused), path, private=True)
+                    write_atomically(path, generated_png(self._engine.normalize(visit.fused)), private=True)
                     record["normalized"] = str(path)
         if self._sheet:
             with self._tolerated():
