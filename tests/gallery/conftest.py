@@ -1,8 +1,8 @@
 import pytest
-from galleries import OtherEngine
-from services import location, postgres  # noqa: F401
 
 import mien
+from galleries import OtherEngine
+from services import location, postgres  # noqa: F401
 
 
 @pytest.fixture(scope="session")

@@ -7,10 +7,10 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from galleries import at_cosine, made_up
 from PIL import Image
 
 import mien
+from galleries import at_cosine, made_up
 from mien import samples
 from mien.gallery import Enrolment, Person, Totals, mirror
 from mien.gallery.errors import BadNameError, ConflictError, NotEnrolledError, PoorFaceError, StoreError

@@ -1,11 +1,15 @@
+import itertools
+import threading
 import traceback
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from services import PASSWORD, free_port
 
 import mien
+from galleries import made_up
 from mien.gallery.errors import StoreError
 from mien.gallery.mirror import SEARCHES_BEFORE_LOADING
+from services import PASSWORD, free_port
 
 
 @pytest.fixture
@@ -24,18 +28,30 @@ def test_the_first_searches_run_in_the_database(gallery, location, engine, faces
     assert [(c.name, vars(c.verdict)) for c in early[0]] == [(c.name, vars(c.verdict)) for c in late]
 
 
-def test_a_crash_of_the_database_loses_nothing_and_needs_no_reopening(gallery, postgres, faces):
-    gallery.enroll("Ada", faces[0][0])
+def test_a_crash_amid_enrolments_loses_none_that_was_acknowledged(gallery, postgres, face, faces):
+    acknowledged, under_way, numbers = [], threading.Event(), itertools.count()
+
+    def enrol_until_refused(_):
+        with pytest.raises(StoreError):
+            for i in numbers:
+                gallery.enroll(f"p{i}", made_up(face, i))
+                acknowledged.append(i)
+                if len(acknowledged) > 12:
+                    under_way.set()
+
+    with ThreadPoolExecutor(3) as pool:
+        ends = pool.map(enrol_until_refused, range(3))
+        assert under_way.wait(60)
+        postgres.crash()
+    postgres.start()
+    list(ends)
+    matches = gallery.match([made_up(face, i) for i in acknowledged])
+    assert [match.name for match in matches] == [f"p{i}" for i in acknowledged]
+
+    # A restart between two calls goes unnoticed.
     postgres.crash()
     postgres.start()
-    gallery.enroll("Bob", faces[1][0], force=True)
-    postgres.crash()
-    try:
-        with pytest.raises(StoreError, match="does not answer"):
-            gallery.people()
-    finally:
-        postgres.start()
-    assert [match.name for match in gallery.match([faces[0][1], faces[1][1]])] == ["Ada", "Bob"]
+    assert gallery.enroll("Ada", faces[1][0], force=True).new
 
 
 @pytest.mark.parametrize(

@@ -12,9 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from galleries import made_up
 
 import mien
+from galleries import made_up
 from mien import samples
 from mien.gallery.errors import StoreError
 

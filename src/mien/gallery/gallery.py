@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterable, Sequence, Sized
-from contextlib import closing
+from contextlib import closing, suppress
 from typing import Self
 
 from mien.engine import Engine, Source
@@ -171,6 +171,20 @@ class Gallery:
             name = self._store.picture(face_id)[0]
             self._store.remove_face(face_id)
         return name
+
+    def remove_faces(self, face_ids: Iterable[int]) -> dict[int, str]:
+        """Erase several at once, passing over ids that are not stored. Returns whose each erased one was."""
+        names = {}
+        with self._store.writing():
+            for face_id in face_ids:
+                with suppress(NotEnrolledError):
+                    names[face_id] = self.remove_face(face_id)
+        return names
+
+    def clear(self) -> int:
+        """Erase everyone. Returns how many people there were."""
+        with self._store.writing():
+            return len([self.remove(person.name) for person in self._store.people()])
 
     def export(self, path: Location) -> Totals:
         """Write everyone to a new file, which is itself a gallery."""

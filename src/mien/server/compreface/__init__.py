@@ -1,0 +1,1 @@
+"""CompreFace's REST protocol: serving it, and importing people through it."""

@@ -1,0 +1,134 @@
+"""mien's own API. Names travel in queries and bodies, since a path cannot hold one such as `..` or `a/b`."""
+
+import io
+from dataclasses import asdict
+from typing import Annotated, Any
+
+from fastapi import APIRouter, File, Form, Query, Response, UploadFile
+from fastapi.responses import JSONResponse
+from PIL import Image
+
+from mien.gallery import Gallery
+from mien.gallery.names import clean_name
+from mien.records import Record, face_record, match_record, verdict_record
+from mien.server import schemas
+from mien.server.problems import Problem, Refusal
+from mien.server.workers import Workers, uploaded
+from mien.vision.normalisation import generated_png
+from mien.vision.pictures import Picture
+
+PREVIEW_SIDE = 2400
+
+Upload = Annotated[UploadFile, File(description="A picture: JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP and the like.")]
+FaceIndex = Annotated[int | None, Form(ge=0, description="Which face is meant, counted from 0, largest first.")]
+
+
+def picture_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
+    router, engine = APIRouter(prefix="/v1", tags=["pictures"]), gallery.engine
+
+    @router.post("/detect", response_model=schemas.Detection)
+    @on_worker
+    def detect(file: Upload, embeddings: bool = False) -> Response:
+        """Find every face."""
+        picture = uploaded(file)
+        return _faces(picture, [face_record(face, embedding=embeddings) for face in engine.detect(picture)])
+
+    @router.post("/identify", response_model=schemas.Identification)
+    @on_worker
+    def identify(file: Upload) -> Response:
+        """Name the enrolled people in a picture."""
+        picture = uploaded(file)
+        return _faces(picture, [match_record(match) for match in gallery.identify(picture)])
+
+    @router.post("/verify", response_model=schemas.Verdict)
+    @on_worker
+    def verify(
+        file: Upload,
+        other: Annotated[UploadFile | None, File(description="A second picture.")] = None,
+        name: Annotated[str | None, Form(description="An enrolled person, in place of a second picture.")] = None,
+    ) -> Record:
+        """Whether two pictures show the same person, or one shows the person named."""
+        if other is not None and name is None:
+            return verdict_record(engine.verify(uploaded(file), uploaded(other)))
+        if other is None and name is not None:
+            return verdict_record(gallery.verify(name, uploaded(file)))
+        raise Refusal(Problem.invalid, "send either a second picture as 'other' or a 'name', and not both")
+
+    @router.post("/normalize", **_gives("image/png"))
+    @on_worker
+    def normalize(file: Upload, face: FaceIndex = 0) -> Response:
+        """A frontal, evenly lit, sharp face. It is a generated guess, as its metadata says."""
+        pixels = engine.normalize(engine.main_face(uploaded(file), face))
+        return Response(generated_png(pixels), media_type="image/png")
+
+    @router.post("/preview", **_gives("image/jpeg"))
+    @on_worker
+    def preview(file: Upload) -> Response:
+        """The picture as mien sees it, upright and as a small JPEG, for clients that cannot show its format."""
+        picture, jpeg = uploaded(file), io.BytesIO()
+        level = (max(picture.width, picture.height) // PREVIEW_SIDE).bit_length()
+        Image.fromarray(picture.level(level)).save(jpeg, "JPEG", quality=88)
+        return Response(jpeg.getvalue(), media_type="image/jpeg")
+
+    return router
+
+
+def people_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
+    router = APIRouter(prefix="/v1", tags=["people"])
+
+    @router.get("/people", response_model=schemas.People)
+    @on_worker
+    def list_people(
+        search: Annotated[str, Query(description="Part of a name, in any letter case.")] = "",
+        offset: Annotated[int, Query(ge=0)] = 0,
+        limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
+    ) -> Record:
+        """The enrolled people, by name."""
+        part = clean_name(search).casefold() if search.strip() else ""
+        found = [person for person in gallery.people() if part in person.name.casefold()]
+        return {"total": len(found), "people": [asdict(person) for person in found[offset : offset + limit]]}
+
+    @router.post("/people", response_model=schemas.Enrolment, status_code=201)
+    @on_worker
+    def enroll(
+        name: Annotated[str, Form()],
+        file: Upload,
+        face: FaceIndex = None,
+        force: Annotated[bool, Form(description="Enrol even a face that belongs to another name.")] = False,
+    ) -> Record:
+        """Add a face to a new or known person. The reply comes once it is on disk."""
+        return asdict(gallery.enroll(name, uploaded(file), force=force, face_index=face))
+
+    @router.patch("/people", response_model=schemas.Person)
+    @on_worker
+    def rename(name: str, to: schemas.Renaming) -> Record:
+        """Rename a person, or merge them into another."""
+        return asdict(gallery.rename(name, to.name, to.merge))
+
+    @router.delete("/people", response_model=schemas.Erased)
+    @on_worker
+    def erase(name: str) -> Record:
+        """Erase a person: their name, pictures and embeddings."""
+        return {"name": clean_name(name), "faces": gallery.remove(name)}
+
+    @router.get("/faces/{face_id}", **_gives("image/png"))
+    @on_worker
+    def stored_face(face_id: int) -> Response:
+        """A stored face's aligned crop."""
+        return Response(gallery.picture(face_id), media_type="image/png")
+
+    @router.delete("/faces/{face_id}", response_model=schemas.Erased)
+    @on_worker
+    def erase_face(face_id: int) -> Record:
+        """Erase one stored face. The person stays."""
+        return {"name": gallery.remove_face(face_id), "faces": 1}
+
+    return router
+
+
+def _faces(picture: Picture, records: list[Record]) -> Response:
+    return JSONResponse({"width": picture.width, "height": picture.height, "faces": records})
+
+
+def _gives(media_type: str) -> dict[str, Any]:
+    return {"response_class": Response, "responses": {200: {"content": {media_type: {}}}}}
