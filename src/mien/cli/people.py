@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from mien.cli import options
+from mien.cli import import_compreface, options
 from mien.cli.output import count, emit, report, say, table
 from mien.gallery import Gallery, Person, Totals
 
@@ -70,6 +70,9 @@ def import_people(
     with Gallery(gallery) as people:
         totals = people.import_from(source)
     report(as_json, asdict(totals), f"Added {_in_words(totals)} to {people.location}")
+
+
+app.command("import-compreface")(import_compreface.command)
 
 
 def _record(person: Person) -> dict[str, object]:
