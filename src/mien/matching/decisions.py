@@ -1,12 +1,20 @@
 """From two encodings to "same", "different" or "unsure"."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from mien.arrays import Floats
+from mien.errors import MienError, PackError
+from mien.matching.calibration import USUAL_CLEAR, Calibration, load_calibration
+from mien.matching.heads import HEAD_KINDS, load_head, probability
 from mien.packs.manifest import Pack
 from mien.results import Decision, Encodings, Verdict
+
+UNREACHABLE_COSINE = 1.01
+UNREACHABLE_LOGIT = 1e30
 
 
 @dataclass(frozen=True)
@@ -24,39 +32,114 @@ class Policy:
     head: str | None = None
     """Score pairs with this logistic head of the pack, "l1" or "chi2", in place of the cosine."""
 
+    def __post_init__(self) -> None:
+        for name, rate in (("false-match rate", self.false_match_rate), ("stranger rate", self.stranger_rate)):
+            if not 1e-15 <= rate < 1:
+                raise MienError(f"the {name} is a share from 1e-15 to under 1 (0.001 is 1 in 1,000), not {rate}")
+        if self.head is not None and self.head not in HEAD_KINDS:
+            raise MienError(f"there is no head '{self.head}'; the kinds are {' and '.join(HEAD_KINDS)}")
+        if self.max_distance is not None and (self.threshold is not None or self.head):
+            raise MienError("a maximum distance cannot be combined with a threshold or a head")
+        if self.max_distance is not None and not 0 <= self.max_distance <= 2:
+            raise MienError(f"the maximum distance must be from 0 to 2, not {self.max_distance}")
+        if self.threshold is not None and self.head and not 0 < self.threshold < 1:
+            raise MienError(f"a head's threshold is a probability between 0 and 1, not {self.threshold}")
+        if self.threshold is not None and not -1 <= self.threshold <= 1:
+            raise MienError(f"the threshold is a cosine from -1 to 1, not {self.threshold}")
+
+    @property
+    def is_raw(self) -> bool:
+        return self.threshold is not None or self.max_distance is not None
+
+    def pair_rate(self, among: int | None) -> float:
+        """The false-match rate that each comparison may have, in a search of `among` faces or (None) in a 1:1 check."""
+        return min(self.false_match_rate, 1 if among is None else self.stranger_rate / max(among, 1))
+
 
 class Matcher:
-    """Scores and judges pairs of faces under a pack's calibration and a user's policy."""
+    """Scores and judges pairs of faces under a pack's calibration and a user's policy.
+
+    A similarity is a cosine or a head's probability. A score is a cosine or a head's logit: it orders pairs in the
+    same way, but does not round to 1.
+    """
 
     def __init__(self, pack: Pack, policy: Policy) -> None:
         self.policy = policy
+        self._pack = pack
+        self._head = load_head(pack, policy.head) if policy.head else None
+
+    @property
+    def can_decide(self) -> bool:
+        """False where the pack lacks a calibration for this scorer and the policy has no raw threshold."""
+        calibration = self._calibration
+        return self.policy.is_raw or (calibration is not None and self.policy.head in (None, *calibration.heads))
+
+    def scores(self, a: Floats, b: Floats, every_pair: bool = False) -> Floats:
+        """The score (N,) of each pair of embeddings (a[i], b[i]) or, for every pair, (A, B)."""
+        if self._head:
+            return self._head.logits(a, b) if every_pair else self._head.pair_logits(a, b)
+        return a @ b.T if every_pair else np.vecdot(a, b)
 
     def similarities(self, a: Floats, b: Floats) -> Floats:
         """The similarity (A, B) of each of the embeddings `a` to each of `b`."""
-        return a @ b.T
+        return self._as_similarity(self.scores(a, b, every_pair=True))
 
     def thresholds(self, a: Encodings, b: Encodings, among: int | None = None) -> Floats:
         """The similarity (N,) that each pair (a[i], b[i]) needs. A side with one face pairs with all of the other.
 
         `among` is the number of stored faces that were searched, or None for a 1:1 comparison.
         """
-        rate = self.policy.false_match_rate
-        if among is not None:
-            rate = min(rate, self.policy.stranger_rate / max(among, 1))
-        poor = np.maximum(0.7 - a.qualities, 0) + np.maximum(0.7 - b.qualities, 0)
-        return (0.08 - 0.06 * np.log10(rate) + 0.4 * poor).astype(np.float32)
+        return self._as_similarity(self._needed(a, b, among))
 
     def judge(self, a: Encodings, b: Encodings, among: int | None = None) -> list[Verdict]:
         """A verdict on each pair; the arguments are those of `thresholds`."""
-        cosines = (a.embeddings * b.embeddings).sum(-1)
+        scores, needed = self.scores(a.embeddings, b.embeddings), self._needed(a, b, among)
+        differences = a.embeddings - b.embeddings
+        columns = (
+            scores >= needed,
+            np.minimum(a.qualities, b.qualities),
+            self._as_similarity(scores),
+            np.sqrt(np.vecdot(differences, differences)),
+            self._as_similarity(needed),
+        )
         verdicts = []
-        for cosine, threshold, quality in zip(
-            cosines.tolist(), self.thresholds(a, b, among).tolist(), np.minimum(a.qualities, b.qualities), strict=True
-        ):
-            decision: Decision = "same" if cosine >= threshold else "different" if self.is_clear(quality) else "unsure"
-            verdicts.append(Verdict(decision, cosine, max(0, 2 - 2 * cosine) ** 0.5, threshold))
+        for passes, quality, *figures in zip(*(column.tolist() for column in columns), strict=True):
+            decision: Decision = "same" if passes else "different" if self.is_clear(quality) else "unsure"
+            verdicts.append(Verdict(decision, *figures))
         return verdicts
+
+    def accepts(self, a: Encodings, b: Encodings, among: int | None = None) -> np.ndarray:
+        """Whether `judge` would call each of `a` the same as each of `b`, as (A, B)."""
+        return self.scores(a.embeddings, b.embeddings, every_pair=True) >= self._needed(a, b, among, every_pair=True)
 
     def is_clear(self, quality: float) -> bool:
         """Whether a face is good enough to enrol, and for a "no" about it to mean something."""
-        return quality >= 0.55
+        return bool(quality >= (self._calibration.clear if self._calibration else USUAL_CLEAR))
+
+    @cached_property
+    def _calibration(self) -> Calibration | None:
+        return load_calibration(self._pack)
+
+    def _needed(self, a: Encodings, b: Encodings, among: int | None, every_pair: bool = False) -> Floats:
+        """The score that each pair needs."""
+        policy, calibration = self.policy, self._calibration
+        poorer = np.minimum(a.qualities[:, None] if every_pair else a.qualities, b.qualities)
+        if policy.max_distance is not None:
+            return np.full(poorer.shape, 1 - policy.max_distance**2 / 2, np.float32)
+        if policy.threshold is not None:
+            fixed = math.log(policy.threshold / (1 - policy.threshold)) if policy.head else policy.threshold
+            return np.full(poorer.shape, fixed, np.float32)
+        if calibration is None or not self.can_decide:
+            what = f"the {policy.head} head of the pack" if policy.head else "the pack"
+            raise PackError(
+                f"{what} '{self._pack.name}' has no calibration to decide by; "
+                "make one with `mien calibrate`, or give a raw threshold"
+            )
+        needed, unreachable = calibration.thresholds(a, b, policy.pair_rate(among), every_pair), UNREACHABLE_COSINE
+        if policy.head:
+            intercept, slope = calibration.heads[policy.head]
+            needed, unreachable = (intercept - slope * np.sqrt(2 - 2 * needed)).astype(np.float32), UNREACHABLE_LOGIT
+        return np.where(poorer < calibration.blank, np.float32(unreachable), needed)
+
+    def _as_similarity(self, scores: Floats) -> Floats:
+        return probability(scores) if self._head else scores

@@ -1,0 +1,1 @@
+"""Measuring a pack on labelled faces, and calibrating it on them."""

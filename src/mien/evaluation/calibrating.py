@@ -1,0 +1,170 @@
+"""From faces to a calibrated pack: what can be fitted with the people at hand, and what to tell the user."""
+
+import tempfile
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from mien.arrays import Floats, Pixels
+from mien.errors import MienError
+from mien.evaluation.degrading import shrunk, spoiled
+from mien.evaluation.fitting import fit, head_line, lowest_rate, people_needed, tightened
+from mien.evaluation.strangers import Faces
+from mien.evaluation.subjects import Subjects
+from mien.matching.calibration import POPULATION, Calibration, load_calibration
+from mien.matching.decisions import Policy
+from mien.matching.heads import heads_of, load_head
+from mien.packs.manifest import Pack
+from mien.packs.writing import NewFile, check_free, files_of, new_file, write_pack
+from mien.progress import with_progress
+from mien.results import Encodings
+from mien.vision.encoding import Encoder
+from mien.vision.runtime import Network, Runtime
+
+FEWEST_PEOPLE = 5
+MOST_FACES = 9000
+MOST_OF_A_PERSON = 10
+UNCLEAR_SIDE = 16
+"""A crop of this side holds a face about 12 px wide."""
+BLANK_SIDE = 4
+CHUNK = 256
+
+Encode = Callable[[Pixels], Encodings]
+
+
+def calibrate(
+    subjects: Subjects, labelled: Sequence[tuple[Hashable, Path]], folder: Path, source: str
+) -> tuple[Pack, list[str]]:
+    """A copy of the engine's pack, calibrated on these pictures for the engine's false-match rate."""
+    check_free(folder)
+    pack, rate = subjects.engine.pack, subjects.engine.matcher.policy.false_match_rate
+    labelled = [labelled[row] for row in _chosen_rows([person for person, _ in labelled])]
+    _require_people(pack, len({person for person, _ in labelled}), rate)
+    faces = subjects.of([path for _, path in labelled])
+    people = [person for (person, _), face in zip(labelled, faces, strict=True) if face]
+    _require_people(pack, len(set(people)), rate)
+    crops = np.stack([face.crop for face in faces if face])
+    pack, notes = write_calibrated_pack(folder, pack.description, files_of(pack), crops, people, pack, rate, source)
+    if missed := faces.count(None):
+        notes.insert(0, f"{missed:,} of {len(faces):,} pictures gave no face.")
+    return pack, notes
+
+
+def write_calibrated_pack(
+    folder: Path,
+    description: str,
+    files: Mapping[str, NewFile],
+    crops: Pixels,
+    people: Iterable[Hashable] | None = None,
+    parent: Pack | None = None,
+    rate: float = Policy.false_match_rate,
+    source: str = "faces that the encoder did not train on",
+) -> tuple[Pack, list[str]]:
+    """`write_pack`, with a calibration of the encoder and heads in `files`. Also returns notes for the user.
+
+    `crops` are aligned faces that the encoder did not train on, and `people` says whose each is; without it, each
+    counts as another person. `parent` is a pack with the same embedding space, whose calibration stands in where the
+    people are too few to measure `rate`.
+    """
+    check_free(folder)
+    files = {role: new for role, new in files.items() if role != POPULATION}
+    labels = list(range(len(crops)) if people is None else people)
+    rows = _chosen_rows(labels)
+    with tempfile.TemporaryDirectory() as scratch:
+        draft = write_pack(Path(scratch) / "draft", description, files, {})
+        calibration, notes = _calibration(draft, crops[rows], [labels[row] for row in rows], parent, rate)
+    entry, population = calibration.stored() if calibration else ({}, None)
+    if population is not None:
+        files[POPULATION] = new_file(
+            "population.npy", population, kind="centroids", licence=files["encoder"].spec.licence, training_data=source
+        )
+        if parent and POPULATION in parent.files and parent.spec(POPULATION).sha256 == files[POPULATION].spec.sha256:
+            files |= files_of(parent, POPULATION)
+    return write_pack(folder, description, files, entry), notes
+
+
+def shortage(people: int, rate: float) -> str:
+    reach = f"down to {_one_in(lowest_rate(people))}" if people >= FEWEST_PEOPLE else "no useful rate"
+    return (
+        f"{people:,} {'person' if people == 1 else 'people'} can measure {reach}; "
+        f"a false-match rate of {_one_in(rate)} takes about {people_needed(rate):,} people, with one picture each"
+    )
+
+
+def _calibration(
+    pack: Pack, crops: Pixels, labels: list[Hashable], parent: Pack | None, rate: float
+) -> tuple[Calibration | None, list[str]]:
+    numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
+    count = len(numbers)
+    inherited = load_calibration(parent) if parent else None
+    if count < FEWEST_PEOPLE:
+        outcome = "The earlier calibration is kept unchecked" if inherited else "The pack is left uncalibrated"
+        return inherited and replace(inherited, heads={}), [f"{outcome}: {shortage(count, rate)}."]
+
+    runtime = Runtime()
+    encode = Encoder(Network(pack, "encoder", runtime), runtime)
+    degrade = partial(spoiled, random=np.random.default_rng(0))
+    faces = Faces(_encoded(encode, crops), _encoded(encode, crops, degrade), np.array([numbers[x] for x in labels]))
+    needed = people_needed(min(rate, Policy.false_match_rate))
+    if count >= needed:
+        calibration = fit(faces, *_quality_bars(encode, crops, faces.originals.qualities), cautious=False)
+        notes = [f"Fitted on {len(crops):,} faces of {count:,} people."]
+    elif inherited:
+        calibration = tightened(inherited, faces)
+        rise = max(calibration.stretch / inherited.stretch) - 1
+        change = f"with its thresholds raised by up to {rise:.0%}" if rise >= 0.005 else "and holds on these faces"
+        notes = [f"The earlier calibration is kept, {change}. A refit takes {needed:,} people."]
+    else:
+        calibration = fit(faces, *_quality_bars(encode, crops, faces.originals.qualities), cautious=True)
+        notes = [f"Fitted cautiously, by quality alone. A full fit takes {needed:,} people."]
+    if count < people_needed(rate):
+        notes.append(f"{shortage(count, rate)}.")
+    else:
+        notes.append(f"These people measure rates down to {_one_in(lowest_rate(count))}; rarer ones are extrapolated.")
+    heads = {str(kind): head_line(load_head(pack, kind), calibration, faces) for kind in heads_of(pack)}
+    return replace(calibration, heads=heads), notes
+
+
+def _quality_bars(encode: Encode, crops: Pixels, qualities: Floats) -> tuple[float, float]:
+    """(clear, blank): the qualities that nearly all faces fall below once shrunk to `UNCLEAR_SIDE` and `BLANK_SIDE`."""
+    sample = crops[:: len(crops) // 1000 + 1]
+    clear, blank = (
+        float(np.quantile(_encoded(encode, sample, partial(shrunk, side=side)).qualities, 0.99)) + 1e-3
+        for side in (UNCLEAR_SIDE, BLANK_SIDE)
+    )
+    if clear > np.median(qualities):
+        # These faces are all tiny, or this encoder's quality does not fall with size. Refuse only the odd one out.
+        return max(0, float(np.quantile(qualities, 0.01)) - 0.05), 0
+    return clear, min(blank, clear)
+
+
+def _encoded(encode: Encode, crops: Pixels, change: Callable[[Pixels], Pixels] = np.asarray) -> Encodings:
+    starts = with_progress(range(0, len(crops), CHUNK), "Encoding faces to calibrate on")
+    parts = [encode(np.stack([change(crop) for crop in crops[start : start + CHUNK]])) for start in starts]
+    return Encodings(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _chosen_rows(people: Sequence[Hashable]) -> list[int]:
+    """Everyone's first picture, then everyone's second, and so on, for as many as a fit has use for."""
+    seen: Counter[Hashable] = Counter()
+    turns: list[tuple[int, int, int]] = []
+    for row in np.random.default_rng(0).permutation(len(people)).tolist():
+        seen[people[row]] += 1
+        if seen[people[row]] <= MOST_OF_A_PERSON:
+            turns.append((seen[people[row]], len(turns), row))
+    return sorted(row for *_, row in sorted(turns)[:MOST_FACES])
+
+
+def _require_people(pack: Pack, count: int, rate: float) -> None:
+    """A pack that has no calibration to fall back on is only given one that the data supports."""
+    if count < FEWEST_PEOPLE or (not pack.calibration and count < people_needed(rate)):
+        advice = "add people" if count < FEWEST_PEOPLE else "add people, or ask for a higher --false-match-rate"
+        raise MienError(f"too few people to calibrate on: {shortage(count, rate)}; {advice}")
+
+
+def _one_in(rate: float) -> str:
+    return f"1 in {1 / rate:,.0f}"

@@ -1,0 +1,58 @@
+"""Poor copies of good pictures."""
+
+import io
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from mien.arrays import Pixels
+from mien.vision.alignment import CROP_SIDE, TEMPLATE, fit_similarity
+
+CAMERA_BLUR = 0.6
+CAMERA_JPEG_QUALITY = 60
+
+
+def resized(pixels: Pixels, scale: float) -> Pixels:
+    """Pillow's bicubic filter, which is antialiased."""
+    height, width = (max(1, round(side * scale)) for side in pixels.shape[:2])
+    return np.asarray(Image.fromarray(pixels).resize((width, height), Image.Resampling.BICUBIC))
+
+
+def shrunk(crop: Pixels, side: int) -> Pixels:
+    """An aligned crop, shrunk to `side` pixels and enlarged again."""
+    return resized(resized(crop, side / CROP_SIDE), CROP_SIDE / side)
+
+
+def blurred(pixels: Pixels, sigma: float) -> Pixels:
+    return np.asarray(cv2.GaussianBlur(pixels, (0, 0), sigma), np.uint8)
+
+
+def compressed(pixels: Pixels, quality: int) -> Pixels:
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "JPEG", quality=quality)
+    return np.asarray(Image.open(file))
+
+
+def filmed(pixels: Pixels, scale: float) -> Pixels:
+    """A whole picture as a camera further away would give it: smaller, a little soft, and a JPEG."""
+    return compressed(blurred(resized(pixels, scale), CAMERA_BLUR), CAMERA_JPEG_QUALITY)
+
+
+def spoiled(crop: Pixels, random: np.random.Generator) -> Pixels:
+    """An aligned crop with a random mix of what cameras do to faces, from slight to ruinous."""
+    side = round(np.exp(random.uniform(np.log(5), np.log(56))))
+    kind = random.choice(["shrunk", "blurred", "filmed"], p=[0.3, 0.25, 0.45])
+    if kind == "blurred":
+        return blurred(crop, 60 / side)
+    if kind == "shrunk":
+        return shrunk(crop, side)
+    side = max(side, 10)
+    small = blurred(resized(crop, side / CROP_SIDE), random.uniform(0.2, 0.9)) * random.uniform(0.3, 1.1)
+    noisy = small + random.normal(0, random.uniform(0, 6), small.shape)
+    saved = compressed(noisy.clip(0, 255).astype(np.uint8), int(random.integers(30, 95)))
+    # A detector places a small face's landmarks to within about half a pixel.
+    misplaced = TEMPLATE + random.normal(0, 0.5 * CROP_SIDE / side, TEMPLATE.shape).astype(np.float32)
+    enlarged = cv2.resize(saved, (CROP_SIDE, CROP_SIDE))
+    warp = fit_similarity(misplaced, TEMPLATE)
+    return np.asarray(cv2.warpAffine(enlarged, warp, (CROP_SIDE,) * 2, borderMode=cv2.BORDER_REPLICATE), np.uint8)

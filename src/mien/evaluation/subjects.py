@@ -1,0 +1,93 @@
+"""The face that each labelled picture is of."""
+
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mien.arrays import Pixels
+from mien.engine import Engine
+from mien.errors import MienError, PictureError
+from mien.evaluation.degrading import filmed
+from mien.progress import with_progress
+from mien.results import Encodings, Face
+from mien.vision.alignment import TEMPLATE, fit_similarity
+from mien.vision.pictures import Picture, read_picture
+
+
+class Subjects:
+    """Finds the face nearest each picture's centre, once.
+
+    None stands for a picture that gave no face. One that cannot be read also goes to `complain`.
+    """
+
+    def __init__(self, engine: Engine, complain: Callable[[MienError], None], min_score: float | None = None) -> None:
+        self.engine = engine
+        self.min_score = min_score
+        self._complain = complain
+        self._faces: dict[Path, Face | None] = {}
+
+    def of(self, paths: Sequence[Path]) -> list[Face | None]:
+        new = [path for path in paths if path not in self._faces]
+        self._faces |= self._each(self._find, new, "Finding faces")
+        return [self._faces[path] for path in paths]
+
+    def altered(self, paths: Sequence[Path], change: Callable[[Pixels], Pixels]) -> list[Face | None]:
+        """The same faces, encoded again after a change to their aligned crops."""
+
+        def alter(face: Face, _: Path) -> Face:
+            crop = change(face.crop)
+            (embedding,), (quality,) = self.engine.encoder(crop[None])
+            return Face(face.box, face.landmarks, face.score, float(quality), embedding, crop)
+
+        return self._derived(alter, paths, "Encoding poor copies")
+
+    def from_afar(self, paths: Sequence[Path], side: int) -> list[Face | None]:
+        """The faces found again in a poor copy of each whole picture, where the aligned crop spans `side` pixels."""
+
+        def find_again(face: Face, path: Path) -> Face | None:
+            to_crop = fit_similarity(face.landmarks, TEMPLATE)
+            scale = min(1.0, float(np.hypot(*to_crop[0, :2])) * side / len(face.crop))
+            return self._central(read_picture(filmed(read_picture(path).level(), scale)))
+
+        return self._derived(find_again, paths, "Finding faces in poor copies")
+
+    def _derived(
+        self, work: Callable[[Face, Path], Face | None], paths: Sequence[Path], description: str
+    ) -> list[Face | None]:
+        found = {path: face for path, face in zip(paths, self.of(paths), strict=True) if face}
+        derived = self._each(lambda path: work(found[path], path), found, description)
+        return [derived.get(path) for path in paths]
+
+    def _each(
+        self, work: Callable[[Path], Face | None], paths: Iterable[Path], description: str
+    ) -> dict[Path, Face | None]:
+        def job(path: Path) -> Face | None:
+            with self.engine.runtime.job():
+                return work(path)
+
+        distinct = list(dict.fromkeys(paths))
+        faces = with_progress(self.engine.runtime.map(job, distinct), description, len(distinct))
+        return dict(zip(distinct, faces, strict=True))
+
+    def _find(self, path: Path) -> Face | None:
+        try:
+            return self._central(read_picture(path))
+        except PictureError as error:
+            self._complain(error)
+            return None
+
+    def _central(self, picture: Picture) -> Face | None:
+        found = self.engine.locate(picture, self.min_score)
+        if not len(found.scores):
+            return None
+        offsets = found.boxes[:, :2] + found.boxes[:, 2:] - [picture.width, picture.height]
+        return self.engine.describe(picture, found.take([int(np.argmin(np.hypot(*offsets.T)))]))[0]
+
+
+def stacked(faces: Sequence[Face]) -> Encodings:
+    return Encodings(np.array([face.embedding for face in faces]), np.array([face.quality for face in faces], "f"))
+
+
+def short_name(path: Path) -> str:
+    return "/".join(path.parts[-3:])
