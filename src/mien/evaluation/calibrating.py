@@ -11,7 +11,7 @@ import numpy as np
 
 from mien.arrays import Floats, Pixels
 from mien.errors import MienError
-from mien.evaluation.degrading import shrunk, spoiled
+from mien.evaluation.degrading import shrunk, spoiled, surrounded
 from mien.evaluation.fitting import fit, head_line, lowest_rate, people_needed, tightened
 from mien.evaluation.strangers import Faces
 from mien.evaluation.subjects import Subjects
@@ -131,7 +131,8 @@ def _calibration(
 
 def _quality_bars(encode: Encode, crops: Pixels, qualities: Floats) -> tuple[float, float]:
     """(clear, blank): the qualities that nearly all faces fall below once shrunk to `UNCLEAR_SIDE` and `BLANK_SIDE`."""
-    sample = crops[:: len(crops) // 1000 + 1]
+    random = np.random.default_rng(0)
+    sample = np.stack([surrounded(crop, random) for crop in crops[:: len(crops) // 1000 + 1]])
     clear, blank = (
         float(np.quantile(_encoded(encode, sample, partial(shrunk, side=side)).qualities, 0.99)) + 1e-3
         for side in (UNCLEAR_SIDE, BLANK_SIDE)

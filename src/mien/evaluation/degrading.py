@@ -39,8 +39,23 @@ def filmed(pixels: Pixels, scale: float) -> Pixels:
     return compressed(blurred(resized(pixels, scale), CAMERA_BLUR), CAMERA_JPEG_QUALITY)
 
 
+def surrounded(crop: Pixels, random: np.random.Generator) -> Pixels:
+    """Fill the black margin of a crop that was cut from a tight picture with soft, made-up surroundings.
+
+    Once the face itself is unreadable, an encoder goes by what is around it, and real faces have no black margin.
+    """
+    inside = cv2.erode(crop.any(-1).astype(np.float32), np.ones((3, 3)))[..., None]
+    continued = cv2.blur(crop * inside, (45, 45)) / (cv2.blur(inside, (45, 45))[..., None] + 1e-3)
+    shades = random.uniform(0, 255) + random.normal(0, 50, (4, 4, 1)) + random.normal(0, 15, (4, 4, 3))
+    backdrop = cv2.resize(shades, (CROP_SIDE, CROP_SIDE), interpolation=cv2.INTER_CUBIC)
+    filling = continued + random.uniform() * (backdrop - continued)
+    return np.where(inside, crop, filling.clip(0, 255)).astype(np.uint8)
+
+
 def spoiled(crop: Pixels, random: np.random.Generator) -> Pixels:
     """An aligned crop with a random mix of what cameras do to faces, from slight to ruinous."""
+    if random.uniform() < 0.8:
+        crop = surrounded(crop, random)
     side = round(np.exp(random.uniform(np.log(5), np.log(56))))
     kind = random.choice(["shrunk", "blurred", "filmed"], p=[0.3, 0.25, 0.45])
     if kind == "blurred":

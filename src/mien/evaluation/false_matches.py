@@ -31,7 +31,7 @@ def by_group(subjects: Subjects, groups: Mapping[str, Sequence[Path]]) -> Sectio
     for label, paths in {"everyone": listed, **groups}.items():
         faces = [face for face in subjects.of([path for path in dict.fromkeys(paths) if path in present]) if face]
         if len(faces) > 1:
-            figures[label] = false_match_rate(matcher, faces)
+            figures[label] = false_match_rate(matcher, faces, faces)
     if any(everyone):
         figures["faces clear enough to enrol"] = _clear(matcher, everyone)
     figures["pictures without a face"] = Figure(everyone.count(None))
@@ -48,26 +48,31 @@ def between_poor_faces(subjects: Subjects, paths: Sequence[Path]) -> Section:
     ways |= {f"shrunk to {k} px": partial(subjects.altered, paths, partial(shrunk, side=k)) for k in POOR_SIDES}
     ways |= {f"blurred by {s} px": partial(subjects.altered, paths, partial(blurred, sigma=s)) for s in POOR_BLURS}
     ways |= {f"end to end at {k} px": partial(subjects.from_afar, paths, k) for k in FILMED_SIDES}
-    matches, enrolments = {}, {}
+    originals, matches, enrolments = subjects.of(paths), {}, {}
     for label, make in ways.items():
         faces = make()
-        if len(found := [face for face in faces if face]) > 1:
-            matches[f"false matches, both {label}"] = false_match_rate(matcher, found)
+        found = [(face, original) for face, original in zip(faces, originals, strict=True) if face and original]
+        if len(found) > 1:
+            poor, good = zip(*found, strict=True)
+            matches[f"false matches, both {label}"] = false_match_rate(matcher, poor, poor)
+            if poor != good:
+                matches[f"false matches, one {label}"] = false_match_rate(matcher, poor, good)
         enrolments[f"clear enough to enrol, {label}"] = _clear(matcher, faces)
     about = f"Every pair among {len(paths):,} people, one picture each. {_target(matcher)}"
-    return Section("Two poor faces", about, matches | enrolments)
+    return Section("Poor faces", about, matches | enrolments)
 
 
-def false_match_rate(matcher: Matcher, faces: Sequence[Face]) -> Figure:
-    """The share of all pairs of these faces that `verify` would call the same."""
-    encodings = stacked(faces)
-    hits = []
-    for start in range(0, len(faces), ROWS_AT_A_TIME):
-        block = take(encodings, slice(start, start + ROWS_AT_A_TIME))
-        accepted = matcher.accepts(block, encodings)
+def false_match_rate(matcher: Matcher, firsts: Sequence[Face], seconds: Sequence[Face]) -> Figure:
+    """The share of strangers' pairs that `verify` would call the same. Each list has one face a person, in order."""
+    a, b, count = stacked(firsts), stacked(seconds), len(firsts)
+    hits = np.zeros(count)
+    for start in range(0, count, ROWS_AT_A_TIME):
+        rows = slice(start, start + ROWS_AT_A_TIME)
+        accepted = matcher.accepts(take(a, rows), b)
         np.fill_diagonal(accepted[:, start:], False)
-        hits.append(accepted.sum(1))
-    return share_of_pairs(np.concatenate(hits), np.full(len(faces), len(faces) - 1))
+        hits[rows] += accepted.sum(1) / 2
+        hits += accepted.sum(0) / 2
+    return share_of_pairs(hits, np.full(count, count - 1))
 
 
 def _clear(matcher: Matcher, faces: Sequence[Face | None]) -> Figure:

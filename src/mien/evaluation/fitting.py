@@ -13,7 +13,7 @@ from sklearn.exceptions import ConvergenceWarning
 from mien.arrays import Floats
 from mien.evaluation.strangers import Faces, Strangers, sample_strangers, take, upper_quantile
 from mien.evaluation.tails import fit_tail
-from mien.matching.calibration import KIN_TRAITS, SHAPES, TRAITS, Calibration
+from mien.matching.calibration import KIN_TRAITS, QUALITY_TRAITS, SHAPES, TRAITS, Calibration, by_quality
 from mien.matching.heads import Head
 from mien.results import Encodings
 
@@ -45,23 +45,30 @@ def fit(faces: Faces, clear: float, blank: float, cautious: bool) -> Calibration
     knots = np.quantile(faces.both.qualities, [0.75, 0.4, 0.15]).astype(np.float32)
     people = random.permutation(np.unique(faces.people))
     margin = round(MARGIN * max(1, math.sqrt(PLENTY_OF_PEOPLE / len(people))), 1)
-    unfitted = (np.zeros(SHAPES[name], np.float32) for name in ("own_weights", "kin_weights"))
-    draft = Calibration(0.1 if cautious else 0.01, margin, 0, next(unfitted), next(unfitted), knots, clear, blank)
+    unfitted = np.zeros(SHAPES["floor_weights"], np.float32)
+    draft = by_quality(unfitted, knots, 0.1 if cautious else 0.01, margin, clear, blank)
     if not cautious:
-        # A face lies close to a centroid that it helped to make, so the tail is fitted on other people.
+        # A face lies close to a centroid that it helped to make, so the tails are fitted on other people.
         is_population = np.isin(faces.people, people[::2])
         draft = _with_population(draft, faces.take(is_population))
         faces = faces.take(~is_population)
     strangers = sample_strangers(faces, random)
-    design = _design(draft, strangers)
-    weights = strangers.weights if cautious else _favouring_kin(strangers.weights, design[:, TRAITS**2])
+    products, with_kin = _features(draft, strangers)
     ridge = SHRINKAGE / len(np.unique(faces.people))
-    location, log_scale, curvature = fit_tail(design, strangers.scores, weights, draft.tail_rate, ridge, cautious)
-    own_weights, kin_weights = np.split(np.stack([location, log_scale]).astype(np.float32), [TRAITS**2], axis=1)
+
+    weights = strangers.weights if cautious else _favouring_kin(strangers.weights, with_kin[:, 0, 0, 0])
+    tail = partial(fit_tail, scores=strangers.scores, weights=weights, rate=draft.tail_rate, ridge=ridge)
+
+    floor, _ = tail(_flat(products[:, :QUALITY_TRAITS, :QUALITY_TRAITS]), exponential=True)
+    floor = floor.reshape(SHAPES["floor_weights"])
+    if cautious:
+        return by_quality(floor, knots, draft.tail_rate, margin, clear, blank)
+    full, curvature = tail(np.hstack([_flat(products), _flat(with_kin)]), exponential=False)
     return replace(
         draft,
-        own_weights=own_weights.reshape(SHAPES["own_weights"]),
-        kin_weights=kin_weights.reshape(SHAPES["kin_weights"]),
+        own_weights=full[:, : TRAITS**2].reshape(SHAPES["own_weights"]),
+        kin_weights=full[:, TRAITS**2 :].reshape(SHAPES["kin_weights"]),
+        floor_weights=floor,
         curvature=curvature,
     )
 
@@ -119,18 +126,19 @@ def _centroids(embeddings: Floats, apart: np.ndarray, count: int) -> Floats:
     return np.stack([embeddings[labels == label].mean(0) for label in np.resize(np.unique(labels), count)])
 
 
-def _design(draft: Calibration, strangers: Strangers) -> Floats:
-    """For each pair, what each entry of `own_weights` and then of `kin_weights` multiplies."""
+def _features(draft: Calibration, strangers: Strangers) -> tuple[Floats, Floats]:
+    """For each of N pairs, what `own_weights` multiplies (N, 6, 6) and what `kin_weights` does (N, 2, 2, 2)."""
     traits = draft.traits(strangers.faces)
-    blocks = []
-    for start in range(0, len(strangers.first), PAIRS_AT_A_TIME):
-        a, b = (traits.take(side[start : start + PAIRS_AT_A_TIME]) for side in (strangers.first, strangers.second))
-        products = a.own[:, :, None] * b.own[:, None]
-        products = (products + products.mT) / 2  # The order of two faces means nothing.
-        kinship = np.vecdot(a.closeness, b.kinds).T
-        with_kin = kinship[:, :, None, None] * products[:, None, :KIN_TRAITS, :KIN_TRAITS]
-        blocks.append(np.hstack([part.reshape(len(part), -1) for part in (products, with_kin)]))
-    return np.concatenate(blocks)
+    products = traits.own[strangers.first, :, None] * traits.own[strangers.second, None]
+    products = (products + products.mT) / 2  # The order of two faces means nothing.
+    kinship = np.concatenate(
+        [np.vecdot(traits.closeness[:, first], traits.kinds[:, second]).T for first, second in _blocks(strangers)]
+    )
+    return products, kinship[:, :, None, None] * products[:, None, :KIN_TRAITS, :KIN_TRAITS]
+
+
+def _flat(features: Floats) -> Floats:
+    return features.reshape(len(features), -1)
 
 
 def _favouring_kin(weights: np.ndarray, kinship: Floats) -> np.ndarray:
@@ -148,9 +156,13 @@ def _measurable_rates(faces: Faces) -> list[float]:
 
 
 def _each_pair(strangers: Strangers, measure: Callable[[Encodings, Encodings], Floats]) -> Floats:
-    blocks = (slice(start, start + PAIRS_AT_A_TIME) for start in range(0, len(strangers.first), PAIRS_AT_A_TIME))
-    faces, first, second = strangers[:3]
-    return np.concatenate([measure(take(faces, first[block]), take(faces, second[block])) for block in blocks])
+    faces = strangers.faces
+    return np.concatenate([measure(take(faces, first), take(faces, second)) for first, second in _blocks(strangers)])
+
+
+def _blocks(strangers: Strangers) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    for start in range(0, len(strangers.first), PAIRS_AT_A_TIME):
+        yield strangers.first[start : start + PAIRS_AT_A_TIME], strangers.second[start : start + PAIRS_AT_A_TIME]
 
 
 def _by_clearness(calibration: Calibration, strangers: Strangers) -> Iterator[tuple[int, np.ndarray]]:

@@ -16,8 +16,8 @@ TYPICAL_SCALE = 0.03
 
 def fit_tail(
     features: Floats, scores: np.ndarray, weights: np.ndarray, rate: float, ridge: float, exponential: bool
-) -> tuple[np.ndarray, np.ndarray, float]:
-    """Coefficients for the score that `rate` of the weight exceeds and for the excess's log scale; and its curvature.
+) -> tuple[Floats, float]:
+    """Coefficients (2, F) for the score that `rate` of the weight exceeds and for the excess's log scale; and its curvature.
 
     The first feature is the constant 1.
     """
@@ -34,7 +34,7 @@ def fit_tail(
     excess = scores - design @ location
     above = excess >= min(0, np.sort(excess)[-3])
     log_scale, curvature = _fit_excess(design[above], excess[above].clip(1e-4), weights[above], ridge, exponential)
-    return plain(location), plain(log_scale), curvature
+    return np.array([plain(location), plain(log_scale)], np.float32), curvature
 
 
 def _fit_quantile(design: np.ndarray, scores: np.ndarray, weights: np.ndarray, rate: float, ridge: float) -> np.ndarray:

@@ -22,11 +22,13 @@ POPULATION = "population"
 USUAL_CLEAR = 0.6
 """The quality that a face needs for enrolment, where the pack has measured none."""
 TRAITS = 6
+QUALITY_TRAITS = 4
 KIN_TRAITS = 2
 """How many of the first traits also weigh the kinship."""
 SHAPES = {
     "own_weights": (2, TRAITS, TRAITS),
     "kin_weights": (2, 2, KIN_TRAITS, KIN_TRAITS),
+    "floor_weights": (2, QUALITY_TRAITS, QUALITY_TRAITS),
     "quality_knots": (3,),
     "stretch": (3,),
 }
@@ -58,6 +60,8 @@ class Calibration:
     """(2, 6, 6): for the tail's location and for its log scale, a weight on each product of two faces' traits."""
     kin_weights: Floats
     """(2, 2, 2, 2): the same for each population, on products that are multiplied by the faces' kinship in it."""
+    floor_weights: Floats
+    """(2, 4, 4): a second tail, by quality alone, for poor faces of a kind that the populations do not show."""
     quality_knots: Floats
     """(3,), highest first."""
     clear: float
@@ -86,9 +90,14 @@ class Calibration:
 
         rarity = math.log(self.tail_rate * self.margin / rate)
         reach = 2 * rarity / (1 + math.sqrt(1 + 4 * self.curvature * max(rarity, 0)))
-        unclear_a, unclear_b = (a.qualities < self.clear).astype(int), b.qualities < self.clear
-        stretch = self.stretch[(unclear_a[:, None] if every_pair else unclear_a) + unclear_b]
-        return np.tanh(stretch * (location + reach * np.exp(log_scale)))
+        needed = location + reach * np.exp(log_scale)
+
+        unclear_a = (a.qualities < self.clear).astype(np.int8)
+        unclear = (unclear_a[:, None] if every_pair else unclear_a) + (b.qualities < self.clear)
+        if unclear.max(initial=0) == 2:
+            location, log_scale = dot(of_a.own[:, :QUALITY_TRAITS] @ self.floor_weights, of_b.own[:, :QUALITY_TRAITS])
+            np.maximum(needed, location + rarity * np.exp(log_scale), out=needed, where=unclear == 2)
+        return np.tanh(self.stretch[unclear] * needed)
 
     def traits(self, faces: Encodings) -> Traits:
         own = np.ones((len(faces.qualities), TRAITS), np.float32)
@@ -120,6 +129,15 @@ class Calibration:
         return self.centroids @ self.centroids.mT
 
 
+def by_quality(
+    weights: Floats, knots: Floats, tail_rate: float, margin: float, clear: float, blank: float
+) -> Calibration:
+    """A calibration with one exponential tail and no populations. `weights` has the form of `floor_weights`."""
+    own_weights, kin_weights = (np.zeros(SHAPES[name], np.float32) for name in ("own_weights", "kin_weights"))
+    own_weights[:, :QUALITY_TRAITS, :QUALITY_TRAITS] = weights
+    return Calibration(tail_rate, margin, 0, own_weights, kin_weights, weights, knots, clear, blank)
+
+
 def load_calibration(pack: Pack) -> Calibration | None:
     """None for a pack that has not been calibrated."""
     entry = dict(pack.calibration)
@@ -141,8 +159,7 @@ def load_calibration(pack: Pack) -> Calibration | None:
 
 def _from_published(cosine: float) -> Calibration:
     """The maker's threshold for a default check of two clear faces, and a cautious guess at how it must rise."""
-    own_weights, kin_weights = (np.zeros(SHAPES[name], np.float32) for name in ("own_weights", "kin_weights"))
-    own_weights[0, :2, :2] = [[math.atanh(cosine), 0.2], [0.2, 6]]
-    own_weights[1, 0, 0] = math.log(0.04)
-    knots = np.array([0.75, 0, 0], np.float32)
-    return Calibration(1e-4, 1, 0, own_weights, kin_weights, knots, USUAL_CLEAR, blank=0.15)
+    weights = np.zeros((2, QUALITY_TRAITS, QUALITY_TRAITS), np.float32)
+    weights[0, :2, :2] = [[math.atanh(cosine), 0.2], [0.2, 12]]
+    weights[1, 0, 0] = math.log(0.04)
+    return by_quality(weights, np.array([0.75, 0, 0], np.float32), 1e-4, 1, USUAL_CLEAR, blank=0.15)
