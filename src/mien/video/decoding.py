@@ -5,6 +5,7 @@ from collections.abc import Generator
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from typing import NamedTuple
 
 import av
 import numpy as np
@@ -57,7 +58,8 @@ def is_live(source: Source, container: InputContainer) -> bool:
     """Whether the source goes on without us. A recording on a web server does not."""
     if source.is_file or source.device_format:
         return not source.is_file
-    return container.duration is None and (container.format.name == "hls" or (container.size or 0) <= 0)
+    # A playlist's size says nothing, and cameras that send JPEG after JPEG often make a size up.
+    return not container.duration and (container.format.name in ("hls", "mpjpeg") or (container.size or 0) <= 0)
 
 
 def _video_stream(container: InputContainer) -> av.VideoStream | None:
@@ -65,6 +67,13 @@ def _video_stream(container: InputContainer) -> av.VideoStream | None:
         if stream.codec_context is not None and not stream.disposition & av.stream.Disposition.attached_pic:
             return stream
     return None
+
+
+class Decoded(NamedTuple):
+    decoder: "Decoder"
+    frame: av.VideoFrame
+    step: float
+    """Seconds since the frame before."""
 
 
 class Decoder:
@@ -83,15 +92,15 @@ class Decoder:
         self._display: list[int] | None = None
         self._reformatter = VideoReformatter()
 
-    def decode(self, packet: av.Packet) -> list[tuple[av.VideoFrame, float]]:
-        """The frames that a packet completes, each with the seconds since the one before."""
+    def decode(self, packet: av.Packet) -> list[Decoded]:
+        """The frames that a packet completes."""
         try:
             frames = self.stream.decode(packet)
         except av.FFmpegError:
             self.damaged_packets += 1
             return []
         self.damaged_packets += packet.is_corrupt or any(frame.is_corrupt for frame in frames)
-        return [(frame, self._step(frame.time)) for frame in frames]
+        return [Decoded(self, frame, self._step(frame.time)) for frame in frames]
 
     def picture(self, frame: av.VideoFrame) -> Picture:
         """The frame with square pixels, turned and mirrored as its metadata asks."""
@@ -119,14 +128,13 @@ class Frame:
     """Seconds since the first frame."""
     clock: datetime | None = None
     """When it arrived, if the source is live."""
-    decoded: tuple[Decoder, av.VideoFrame] | None = None
+    decoded: Decoded | None = None
     """None while a live source is silent: time passes, with nothing to see."""
 
     @cached_property
     def picture(self) -> Picture:
         assert self.decoded is not None
-        decoder, frame = self.decoded
-        return decoder.picture(frame)
+        return self.decoded.decoder.picture(self.decoded.frame)
 
 
 def recorded_frames(source: Source, container: InputContainer, threads: int) -> Generator[Frame]:
@@ -141,10 +149,10 @@ def recorded_frames(source: Source, container: InputContainer, threads: int) -> 
             for packet in container.demux():
                 if packet.pts is not None and packet.time_base:
                     reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
-                for frame, step in decoder.decode(packet) if packet.stream is decoder.stream else ():
-                    time += step if count else 0
+                for decoded in decoder.decode(packet) if packet.stream is decoder.stream else ():
+                    time += decoded.step if count else 0
                     count += 1
-                    yield Frame(time, decoded=(decoder, frame))
+                    yield Frame(time, decoded=decoded)
         except av.FFmpegError as error:
             problem = f"breaks off at {time:.1f} s ({failure(error)})"
     if not count:

@@ -13,7 +13,7 @@ import av
 from av.container import InputContainer
 
 from mien.errors import MienError
-from mien.video.decoding import Decoder, Frame, failure, open_video
+from mien.video.decoding import Decoded, Decoder, Frame, failure, open_video
 from mien.video.sources import Source
 
 log = logging.getLogger("mien")
@@ -40,26 +40,21 @@ def live_frames(source: Source, container: InputContainer, threads: int) -> Gene
     """Fresh frames without end. While the source is silent, empty frames mark the time."""
     receiver = _Receiver(source, container, threads)
     receiver.start()
-    now, last = 0.0, time.monotonic()
+    now = frame_time = 0.0
+    taken = receiver.began
     try:
         while receiver.is_alive():
-            try:
-                arrived, packet, decoder = receiver.waiting.get(timeout=TICK)
-            except queue.Empty:
-                now, last = now + time.monotonic() - last, time.monotonic()
+            arrived, frames = receiver.take()
+            if not frames:
+                now = frame_time + time.monotonic() - taken
                 yield Frame(now)
-                continue
-            try:
-                frames = decoder.decode(packet)
-            finally:
-                del packet
-                receiver.waiting.task_done()
-            for frame, step in frames:
+            for decoded in frames:
                 # Frames come in bursts, so their own spacing counts; but time never runs slower than the clock.
-                now, last = max(now + min(step, LONGEST_STEP), arrived - receiver.began), time.monotonic()
-                if last - arrived <= LATE:
-                    clock = datetime.now().astimezone() - timedelta(seconds=last - arrived)
-                    yield Frame(now, clock, (decoder, frame))
+                now = frame_time = max(frame_time + min(decoded.step, LONGEST_STEP), arrived - receiver.began, now)
+                taken = time.monotonic()
+                if taken - arrived <= LATE:
+                    clock = datetime.now().astimezone() - timedelta(seconds=taken - arrived)
+                    yield Frame(now, clock, decoded)
         raise MienError(f"{source.name}: reading the stream failed")
     finally:
         receiver.stop()
@@ -70,10 +65,23 @@ class _Receiver(threading.Thread):
 
     def __init__(self, source: Source, container: InputContainer, threads: int) -> None:
         super().__init__(name="mien-receiver", daemon=True)
-        self.waiting: queue.Queue[Arrival] = queue.Queue()
+        self._waiting: queue.Queue[Arrival] = queue.Queue()
         self.began = time.monotonic()
         self._source, self._first, self._threads = source, container, threads
         self._stopping = threading.Event()
+        self._wait = RETRY_WAITS[0]
+
+    def take(self) -> tuple[float, list[Decoded]]:
+        """Decode the next packet, in the caller's thread: when it arrived, and its frames. Silence gives none."""
+        try:
+            arrived, packet, decoder = self._waiting.get(timeout=TICK)
+        except queue.Empty:
+            return time.monotonic(), []
+        try:
+            return arrived, decoder.decode(packet)
+        finally:
+            del packet
+            self._waiting.task_done()
 
     def stop(self) -> None:
         self._stopping.set()
@@ -84,13 +92,16 @@ class _Receiver(threading.Thread):
     def run(self) -> None:
         container: InputContainer | None = self._first
         while container is not None:
+            opened = time.monotonic()
             with container:
                 cause = self._receive(container)
                 if self._stopping.is_set():
                     self._discard()
                     return
-                self.waiting.join()  # Packets must not outlive their container.
+                self._waiting.join()  # Packets must not outlive their container.
             log.warning("%s: lost the stream (%s); reconnecting", self._source.name, cause)
+            if time.monotonic() - opened > RETRY_WAITS[1]:
+                self._wait = RETRY_WAITS[0]
             container = self._reconnect()
 
     def _receive(self, container: InputContainer) -> str:
@@ -101,25 +112,25 @@ class _Receiver(threading.Thread):
                 if self._stopping.is_set():
                     break
                 now = time.monotonic()
-                with self.waiting.mutex:
-                    oldest = self.waiting.queue[0].at if self.waiting.queue else now
-                if (packet.is_keyframe and now - oldest > HOPELESS) or self.waiting.qsize() >= MAX_WAITING:
+                with self._waiting.mutex:
+                    oldest = self._waiting.queue[0].at if self._waiting.queue else now
+                if (packet.is_keyframe and now - oldest > HOPELESS) or self._waiting.qsize() >= MAX_WAITING:
                     self._discard()
-                self.waiting.put(Arrival(now, packet, decoder))
+                self._waiting.put(Arrival(now, packet, decoder))
         except av.FFmpegError as error:
             return failure(error)
         return "it ended"
 
     def _reconnect(self) -> InputContainer | None:
-        wait, longest = RETRY_WAITS
         told = ""
-        while not self._stopping.wait(wait):
+        while not self._stopping.wait(self._wait):
+            self._wait = min(2 * self._wait, RETRY_WAITS[1])
             try:
                 container = open_video(self._source)
             except MienError as error:
                 if str(error) != told:
                     log.warning("%s; trying again", error)
-                told, wait = str(error), min(2 * wait, longest)
+                told = str(error)
             else:
                 log.warning("%s: reconnected", self._source.name)
                 return container
@@ -128,5 +139,5 @@ class _Receiver(threading.Thread):
     def _discard(self) -> None:
         with suppress(queue.Empty):
             while True:
-                self.waiting.get_nowait()
-                self.waiting.task_done()
+                self._waiting.get_nowait()
+                self._waiting.task_done()

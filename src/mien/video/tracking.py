@@ -12,7 +12,7 @@ import numpy as np
 from mien.arrays import Floats
 from mien.engine import Engine
 from mien.matching.linking import cosine_matcher
-from mien.results import Encodings, Face
+from mien.results import Face
 from mien.video.fusion import joined
 from mien.video.tracks import COASTING, Sighting, Track, glimpse
 from mien.vision.boxes import NO_DETECTIONS, Detections, overlaps, suppress
@@ -152,10 +152,11 @@ class Tracker:
 
     def _rejoin(self, track: Track) -> None:
         """Merge the track with another of the same person, who turned away and came back, maybe somewhere else."""
-        others = [other for other in self.tracks if other not in self.in_view and other not in track.companions]
+        apart = track.companions.union(self.in_view)
+        others = [other for other in self.tracks if other not in apart]
         if not others:
             return
-        theirs: Encodings = joined(other.evidence.fused for other in others)
+        theirs = joined(other.evidence.fused for other in others)
         cosines = theirs.embeddings @ track.evidence.fused.embeddings[0]
         margins = cosines - self._anywhere.thresholds(track.evidence.fused, theirs)
         if margins.max() >= 0:

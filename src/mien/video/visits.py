@@ -107,8 +107,9 @@ class Namer:
 
     def _match(self, track: Track, attempts: int) -> Match:
         """People seen together are different people, so a name goes to the one who fits it best."""
-        faces = [each.fused_face for each in (track, *track.companions) if each.is_visit]
-        match = self._gallery.match(faces, attempts=attempts)[0]
+        (match,) = self._gallery.match([track.fused_face], attempts=attempts)
+        if match.name and (rivals := [other.fused_face for other in track.companions if other.is_visit]):
+            match = self._gallery.match([match.face, *rivals], attempts=attempts)[0]
         if match.name and self._inquiry(track).taken.get(match.name, -1) >= match.similarity:
             is_clear = self._gallery.engine.matcher.is_clear(match.face.quality)
             return replace(match, name=None, decision="different" if is_clear else "unsure")

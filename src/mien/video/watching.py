@@ -74,14 +74,14 @@ def watch(
 def _advance(
     frame: "Frame", tracker: Tracker, namer: Namer, video: "AnnotatedVideo | None", early: bool
 ) -> Iterator[Visit]:
-    if frame.decoded is None:
-        tracker.in_view.clear()
-    elif tracker.wants_frame(frame.time):
-        tracker.update(frame.picture, frame.time, frame.clock)
     yield from _conclude(tracker.ended(frame.time), tracker, namer)
+    if frame.decoded is None:
+        return
+    if tracker.wants_frame(frame.time):
+        tracker.update(frame.picture, frame.time, frame.clock)
     if early or video:
         yield from filter(None, [namer.look(track) for track in tracker.in_view])
-    if video and frame.decoded:
+    if video:
         video.add(frame.picture.level(), frame.time, [_label(t, namer) for t in tracker.in_view if t.is_visit])
 
 
