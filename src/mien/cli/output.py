@@ -18,11 +18,11 @@ def emit(record: dict[str, Any]) -> None:
 
 def report(as_json: bool, record: dict[str, Any], text: str) -> None:
     """A result, as a line of JSON or of text."""
-    print(json.dumps(record) if as_json else _plain(text), flush=True)
+    print(json.dumps(record) if as_json else _plain_lines(text), flush=True)
 
 
 def say(message: str) -> None:
-    print(*map(_plain, message.split("\n")), sep="\n", file=sys.stderr)
+    print(_plain_lines(message), file=sys.stderr)
 
 
 def complain(problem: object) -> None:
@@ -44,6 +44,10 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
             "  ".join(cell + " " * (width - cell_len(cell)) for cell, width in zip(line, widths, strict=True)).rstrip()
         )
     sys.stdout.flush()
+
+
+def _plain_lines(text: str) -> str:
+    return "\n".join(map(_plain, text.split("\n")))
 
 
 def _plain(text: str) -> str:
