@@ -46,7 +46,9 @@ def read_pairs(table: Path, images: Path | None = None) -> list[Pair]:
     Pictures are looked for in `images`; by default beside the list or in a folder `images` or `lfw` there.
     """
     rows = read_rows(table, spaces=True)
-    start = next((i for i, row in enumerate(rows) if _is_listed_pair(row) or _is_numbered_pair(row)), len(rows))
+    start = next(
+        (i for i, row in enumerate(rows) if any(map(is_picture_name, row.cells)) or _is_numbered_pair(row)), len(rows)
+    )
     above, rows = [row.cells for row in rows[:start]], rows[start:]
     rows = [row for row in rows if row.cells not in above]
     roots = [images] if images else [table.parent, table.parent / "images", table.parent / "lfw"]

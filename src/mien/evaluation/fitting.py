@@ -62,7 +62,9 @@ def fit(faces: Faces, clear: float, blank: float, cautious: bool) -> Calibration
     floor, _ = tail(_flat(products[:, :QUALITY_TRAITS, :QUALITY_TRAITS]), exponential=True)
     floor = floor.reshape(SHAPES["floor_weights"])
     if cautious:
-        return by_quality(floor, knots, draft.tail_rate, margin, clear, blank)
+        # A handful of people gives only a glimpse of how alike two poor faces can be.
+        stretch = np.array([1, 1, 1 + ERRORS_TO_SEE / len(people)], np.float32)
+        return replace(by_quality(floor, knots, draft.tail_rate, margin, clear, blank), stretch=stretch)
     full, curvature = tail(np.hstack([_flat(products), _flat(with_kin)]), exponential=False)
     return replace(
         draft,

@@ -75,13 +75,13 @@ def identification(
             gallery, probes = [photos[0] for photos in picks], [photos[1] for photos in picks if photos[1:]]
             enrolled = {photo.name for photo in gallery}
             not_strangers = {a for a, b in twins if b in enrolled}
-            for search in _search(subjects.engine.matcher, gallery, probes + others):
-                name = search.probe.name
-                (known if name in enrolled else in_disguise if name in not_strangers else strangers).append(search)
+            for each in search(subjects.engine.matcher, gallery, probes + others):
+                name = each.probe.name
+                (known if name in enrolled else in_disguise if name in not_strangers else strangers).append(each)
         yield _section(subjects.engine.matcher, size, known, strangers, in_disguise)
 
 
-def _search(matcher: Matcher, gallery: list[Photo], probes: list[Photo]) -> Iterator[Search]:
+def search(matcher: Matcher, gallery: list[Photo], probes: list[Photo]) -> Iterator[Search]:
     """As `Gallery.identify` decides: poor faces are not enrolled, and the closest face that passes is named."""
     stored = [(photo, photo.face) for photo in gallery if photo.face and matcher.is_clear(photo.face.quality)]
     asked = [(photo, photo.face) for photo in probes if photo.face and stored]
@@ -104,23 +104,23 @@ def _section(
     matcher: Matcher, size: int, known: list[Search], strangers: list[Search], in_disguise: list[Search]
 ) -> Section:
     def rate(searches: list[Search], outcomes: list[bool]) -> Figure:
-        return share_of(np.array(outcomes), independent=len({search.probe.name for search in searches}))
+        return share_of(np.array(outcomes), independent=len({each.probe.name for each in searches}))
 
     figures = {}
     if matcher.can_decide and strangers:
-        figures["strangers named"] = rate(strangers, [search.named for search in strangers])
+        figures["strangers named"] = rate(strangers, [each.named for each in strangers])
         if in_disguise:
             everyone = strangers + in_disguise
-            figures["strangers named, with aliases left in"] = rate(everyone, [search.named for search in everyone])
+            figures["strangers named, with aliases left in"] = rate(everyone, [each.named for each in everyone])
     if matcher.can_decide and known:
-        figures["enrolled people named"] = rate(known, [search.named and search.is_right for search in known])
-        figures["enrolled people misnamed"] = rate(known, [search.named and not search.is_right for search in known])
+        figures["enrolled people named"] = rate(known, [each.named and each.is_right for each in known])
+        figures["enrolled people misnamed"] = rate(known, [each.named and not each.is_right for each in known])
     if known and strangers:
-        bar = np.quantile([search.score for search in strangers], 0.99, method="higher")
-        found = [search.rank == 1 and search.score > bar for search in known]
+        bar = np.quantile([each.score for each in strangers], 0.99, method="higher")
+        found = [each.rank == 1 and each.score > bar for each in known]
         figures["enrolled people named, at the fixed threshold that names 1% of strangers"] = rate(known, found)
     if known:
-        figures |= {f"rank {k}": rate(known, [search.rank <= k for search in known]) for k in RANKS if k < size}
+        figures |= {f"rank {k}": rate(known, [each.rank <= k for each in known]) for k in RANKS if k < size}
     about = f"One photo a person; {len(known):,} searches for enrolled people and {len(strangers):,} for strangers."
     return Section(f"Gallery of {size:,}", about, figures, mistakes=_worst(strangers))
 

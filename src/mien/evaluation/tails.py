@@ -33,7 +33,8 @@ def fit_tail(
     location = _fit_quantile(design, scores, weights, rate, ridge)
     excess = scores - design @ location
     above = excess >= min(0, np.sort(excess)[-3])
-    log_scale, curvature = _fit_excess(design[above], excess[above].clip(1e-4), weights[above], ridge, exponential)
+    # An error in the scale grows with every tenth of the rate, so its coefficients are held back harder.
+    log_scale, curvature = _fit_excess(design[above], excess[above].clip(1e-4), weights[above], ridge * 10, exponential)
     return np.array([plain(location), plain(log_scale)], np.float32), curvature
 
 
