@@ -17,7 +17,7 @@ TYPICAL_SCALE = 0.03
 def fit_tail(
     features: Floats, scores: np.ndarray, weights: np.ndarray, rate: float, ridge: float, exponential: bool
 ) -> tuple[Floats, float]:
-    """Coefficients (2, F) for the score that `rate` of the weight exceeds and for the excess's log scale; and its curvature.
+    """Coefficients (2, F) for the score that `rate` of the weight exceeds and the log scale beyond; the curvature.
 
     The first feature is the constant 1.
     """
