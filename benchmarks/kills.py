@@ -22,18 +22,18 @@ import numpy as np
 
 import mien
 from mien import samples
-from mien.gallery import mirror, transfer
+from mien.gallery import codes, mirror, transfer
 from mien.gallery.crops import unpack_crop
 
 JOBS = ("enrol", "erase", "import", "re-encode")
 FACES_EACH = 3
 BATCH = 12
 """Far fewer faces a transaction than usual, so that kills meet many commits."""
+mirror.CROPS_AT_ONCE = transfer.FACES_PER_COMMIT = codes.BLOCK_FACES = BATCH
 
 
 def work(job: str, path: Path, template: Path, faces: dict[str, list[mien.Face]], report: Connection) -> None:
     """Runs in the process that gets killed. It reports each name once the call that deals with it has returned."""
-    mirror.CROPS_AT_ONCE = transfer.FACES_PER_COMMIT = BATCH
     engine = mien.Engine(threads=1)
     engine.embed(np.zeros((1, 112, 112, 3), np.uint8))
     report.send(None)
@@ -65,7 +65,8 @@ class Trial:
         with mien.Gallery(self.template, self.engine) as gallery:
             gallery.enroll_many([(name, face) for name, own in self.faces.items() for face in own], force=True)
         with closing(sqlite3.connect(shutil.copy(self.template, self.unencoded))) as database, database:
-            database.execute("UPDATE mien_encodings SET encoder = 'an earlier one'")
+            for table in "mien_encodings", "mien_blocks":
+                database.execute(f"UPDATE {table} SET encoder = 'an earlier one'")
         self.processes = multiprocessing.get_context("forkserver")
         self.processes.set_forkserver_preload(["mien"])
 
@@ -108,11 +109,13 @@ class Trial:
                 gallery.import_from(self.template)
                 checks["a second import does not finish it"] = gallery.totals().faces == FACES_EACH * len(self.faces)
             gallery.load()
+            stored = gallery.candidates(self.faces["person-00000"][0].encodings, FACES_EACH * len(self.faces))[0]
+            checks["a search misses a face"] = len(stored) == gallery.totals().faces
             checks["a stored face has changed"] = all(
-                np.array_equal(unpack_crop(gallery.picture(stored)), face.crop)
-                and gallery.stored_face(stored)[1].embeddings[0] @ face.embedding > 0.999
+                np.array_equal(unpack_crop(gallery.picture(face_id)), face.crop)
+                and gallery.stored_face(face_id)[1].embeddings[0] @ face.embedding > 0.999
                 for name, ids in people.items()
-                for stored, face in zip(ids, self.faces[name], strict=False)
+                for face_id, face in zip(ids, self.faces[name], strict=False)
             )
         with closing(sqlite3.connect(self.path)) as database:
             checks["the file is damaged"] = database.execute("PRAGMA integrity_check").fetchall() == [("ok",)]

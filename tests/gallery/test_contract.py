@@ -12,7 +12,7 @@ from PIL import Image
 import mien
 from galleries import at_cosine, made_up
 from mien import samples
-from mien.gallery import Enrolment, Person, Totals, mirror
+from mien.gallery import Enrolment, Person, Totals, codes, mirror
 from mien.gallery.errors import BadNameError, ConflictError, NotEnrolledError, PoorFaceError, StoreError
 from scenes import LANDSCAPE, scaled
 
@@ -182,6 +182,8 @@ def test_single_faces_and_people_without_any(gallery, face):
         with pytest.raises(NotEnrolledError):
             ask()
     assert gallery.enroll("Ada", face).face_id > first
+    assert gallery.remove_faces([first, first + 1]) == {first + 1: "Ada"}
+    assert (gallery.clear(), gallery.totals()) == (1, Totals(0, 0))
 
 
 @pytest.mark.parametrize("loaded", [False, True])
@@ -235,14 +237,29 @@ def test_stopped_encoding_resumes(gallery, location, other_engine, face, monkeyp
     assert other_engine.encoded == 6
 
 
+def test_blocks_of_codes_follow_every_change(gallery, location, engine, other_engine, face, monkeypatch):
+    monkeypatch.setattr(codes, "BLOCK_FACES", 4)
+    people = {f"p{i}": made_up(face, i) for i in range(14)}
+    gallery.enroll_many(people.items())
+    with mien.Gallery(location, other_engine) as other:
+        other.load()
+    assert len(gallery._store._run("SELECT 1 FROM mien_blocks")) == 6
+    erased = ["p1", "p4", "p5", "p6", "p7", "p12"]
+    for name in erased:
+        gallery.remove(name)
+    assert gallery._store._run("SELECT sum(length(codes)) FROM mien_blocks")[0][0] == 2 * 7 * len(face.embedding)
+    with mien.Gallery(location, engine) as fresh:
+        assert who(fresh, *people.values()) == [None if name in erased else name for name in people]
+
+
 def test_a_learned_head_chooses_the_shortlist(gallery, engine, face, monkeypatch):
-    gallery.enroll_many([("Opposite", replace(face, embedding=-face.embedding)), ("Ada", at_cosine(face, 0.9))])
-    judge = engine.matcher.judge
-    verdicts = judge(face.encodings, face.encodings)
+    gallery.enroll_many([(f"p{i}", made_up(face, i)) for i in range(30)])
+    gallery.enroll("Opposite", replace(face, embedding=-face.embedding))
+    judge = mien.Engine(engine.pack).matcher.judge
     monkeypatch.setattr(engine.matcher, "policy", mien.Policy(head="l1"))
-    monkeypatch.setattr(engine.matcher, "similarities", lambda a, b: -a @ b.T)
-    monkeypatch.setattr(engine.matcher, "judge", lambda *_: verdicts)
-    assert [candidate.name for candidate in gallery.candidates(face.encodings, 1)[0]] == ["Opposite"]
+    monkeypatch.setattr(engine.matcher, "scores", lambda a, b, every_pair: -a @ b.T)
+    monkeypatch.setattr(engine.matcher, "judge", lambda a, b, among: judge(a, b._replace(embeddings=-b[0]), among))
+    assert who(gallery, face) == ["Opposite"]
 
 
 def test_export_and_import_move_people_between_stores(gallery, engine, faces, tmp_path):

@@ -16,6 +16,7 @@ import pytest
 import mien
 from galleries import made_up
 from mien import samples
+from mien.gallery.codes import to_codes
 from mien.gallery.errors import StoreError
 
 FORMAT_1 = Path(__file__).with_name("format-1.db")
@@ -78,7 +79,9 @@ def test_no_byte_of_an_erased_person_remains(gallery, location, face):
     assert set(re.findall(rb"<\d{4}>", data)) <= {name[:6].encode() for name in people.keys() - erased}
     for name in pictures:
         embedding, png = people[name].embedding.tobytes(), pictures[name]
-        traces = [piece in data for piece in (embedding[:16], embedding[-16:], png[60:76], png[-60:-44])]
+        codes = to_codes(people[name].embedding).tobytes()
+        pieces = embedding[:16], embedding[-16:], codes[:16], codes[-16:], png[60:76], png[-60:-44]
+        traces = [piece in data for piece in pieces]
         assert any(traces) == (name not in erased)
 
 

@@ -27,6 +27,10 @@ CREATE TABLE mien_encodings (
     {{private}} quality DOUBLE PRECISION NOT NULL, embedding {{vector}} NOT NULL,
     PRIMARY KEY (face, encoder)
 );
+CREATE TABLE mien_blocks (
+    block {{id}} NOT NULL, encoder TEXT NOT NULL, {{private}} faces {{bytes}} NOT NULL, codes {{bytes}} NOT NULL,
+    PRIMARY KEY (block, encoder)
+);
 CREATE TABLE mien_removals (id {{id}} PRIMARY KEY, face {{id}} NOT NULL);
 CREATE INDEX mien_people_by_name ON mien_people (bucket);
 CREATE INDEX mien_faces_by_person ON mien_faces (person, bucket);

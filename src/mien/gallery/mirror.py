@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 
@@ -38,7 +39,7 @@ class Mirror:
     def nearest(self, queries: Floats, count: int) -> tuple[list[list[int]], int]:
         """The ids of each query's closest faces, and the number of faces that were searched."""
         matcher = self._engine.matcher
-        scorer = matcher.similarities if matcher.policy.head else None
+        scorer = partial(matcher.scores, every_pair=True) if matcher.policy.head else None
         self._searches += len(queries)
         if self._seen is None and scorer is None and self._searches <= SEARCHES_BEFORE_LOADING:
             state = self.encode_missing()
@@ -63,9 +64,9 @@ class Mirror:
             if len(self._index):
                 self._index.remove(self._store.removals(seen.last_removal if seen else 0, state.last_removal))
             self._encode_until(state.last_face)
-            for ids, embeddings in self._store.embeddings(self.encoder, self._loaded_until, state.last_face):
-                self._index.add(ids, embeddings, state.faces)
-                self._loaded_until = ids[-1]
+            for ids, codes in self._store.codes(self.encoder, self._loaded_until, state.last_face):
+                self._index.add(ids, codes, state.faces)
+                self._loaded_until = int(ids[-1])
             self._seen, self._loaded_until = state, state.last_face
 
     def encode_missing(self) -> State:
@@ -82,7 +83,7 @@ class Mirror:
             if crops := self._store.crops(faces[start : start + CROPS_AT_ONCE]):
                 encodings = self._engine.encode(np.stack(list(crops.values())))
                 with self._store.writing():
-                    self._store.add_encodings(self.encoder, list(crops), encodings)
+                    self._store.add_encodings(self.encoder, list(crops), encodings, self._store.state().last_face)
 
     def _encode_until(self, last_face: int) -> None:
         if last_face > self._encoded_until:

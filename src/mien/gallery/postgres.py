@@ -67,9 +67,10 @@ class Postgres(Database):
         except StoreError as error:
             raise StoreError(f"{error}; install pgvector, and run CREATE EXTENSION vector as a superuser") from None
         self._create_tables(id="BIGINT", bytes="BYTEA", vector="VECTOR", private="")
-        # Embeddings stay in their rows, where a scan finds them, and PNG is compressed already.
+        # Embeddings stay in their rows, where a scan finds them, and neither PNG nor codes compress.
         self.run("ALTER TABLE mien_encodings ALTER embedding SET STORAGE MAIN")
         self.run("ALTER TABLE mien_faces ALTER crop SET STORAGE EXTERNAL")
+        self.run("ALTER TABLE mien_blocks ALTER codes SET STORAGE EXTERNAL")
 
     def run(self, sql: str, *parameters: object) -> list[Any]:
         with self._explained():

@@ -15,6 +15,8 @@ from mien.results import Encodings, Face, Match, Verdict
 
 SHORTLIST = 10
 """Each pair has its own threshold, so the closest face is not always the one that passes."""
+SPARE = 6
+"""The index rounds embeddings, so it is asked for a few more faces than are wanted."""
 
 
 class Searcher:
@@ -26,14 +28,14 @@ class Searcher:
 
     def candidates(self, queries: Encodings, attempts: float = 1, count: int = SHORTLIST) -> list[list[Candidate]]:
         """For each query its closest stored faces, best first."""
-        shortlists, searched = self.mirror.nearest(queries.embeddings, count)
+        shortlists, searched = self.mirror.nearest(queries.embeddings, count + SPARE)
         stored = self._store.faces(self.mirror.encoder, sorted({face for ids in shortlists for face in ids}))
         return [
             self.judge(
                 Encodings(embedding[None], quality[None]),
                 {face: stored[face] for face in ids if face in stored},
                 math.ceil(searched * attempts),
-            )
+            )[:count]
             for embedding, quality, ids in zip(*queries, shortlists, strict=True)
         ]
 

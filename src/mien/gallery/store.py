@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mien.arrays import Floats, Pixels
+from mien.gallery.codes import Blocks, blocks_of, span
 from mien.gallery.crops import StoredCrop, unpack_crop
 from mien.gallery.database import Database
 from mien.gallery.errors import NotEnrolledError, StoreError
@@ -41,7 +42,8 @@ class Store:
 
     def __init__(self, database: Database) -> None:
         self.label, self.writing, self.nearest = database.label, database.writing, database.nearest
-        self.close = database.close
+        self._blocks = Blocks(database)
+        self.close, self.codes = database.close, self._blocks.read
         self._database, self._run = database, database.run
 
     def state(self) -> State:
@@ -112,11 +114,12 @@ class Store:
         sql = "INSERT INTO mien_faces (id, person, bucket, digest, crop) VALUES (?, ?, ?, ?, ?)"
         self._run(sql, face, person, _bucket(crop.digest), crop.digest, crop.png)
         for encoder, encoding in encodings.items():
-            self.add_encodings(encoder, [face], encoding)
+            self.add_encodings(encoder, [face], encoding, last_face=face)
         return face
 
     def remove_face(self, face: int) -> None:
         self._run("DELETE FROM mien_faces WHERE id = ?", face)
+        self._blocks.remove(face)
         sql = "UPDATE mien_state SET faces = faces - 1, last_removal = last_removal + 1 RETURNING last_removal"
         self._run("INSERT INTO mien_removals (id, face) VALUES (?, ?)", self._run(sql)[0][0], face)
 
@@ -144,20 +147,16 @@ class Store:
             AND NOT EXISTS (SELECT 1 FROM mien_encodings WHERE face = f.id AND encoder = ?) ORDER BY id"""
         return [face for (face,) in self._run(sql, after, until, encoder)]
 
-    def add_encodings(self, encoder: str, faces: Sequence[int], encodings: Encodings) -> None:
+    def add_encodings(self, encoder: str, faces: Sequence[int], encodings: Encodings, last_face: int) -> None:
         """Faces that another process has erased or encoded in the meantime are passed over."""
         sql = """INSERT INTO mien_encodings (face, encoder, quality, embedding)
             SELECT id, ?, ?, ? FROM mien_faces WHERE id = ? ON CONFLICT DO NOTHING"""
         for face, embedding, quality in zip(faces, *encodings, strict=True):
             self._run(sql, encoder, float(quality), self._database.pack_vector(embedding), face)
-
-    def embeddings(self, encoder: str, after: int, until: int) -> Iterator[tuple[Sequence[int], Floats]]:
-        """The ids and embeddings of a range of faces, in order."""
-        sql = "SELECT face, embedding FROM mien_encodings WHERE face > ? AND face <= ? AND encoder = ? ORDER BY face"
-        for start in range(after, until, ROWS_AT_ONCE):
-            if rows := self._run(sql, start, min(start + ROWS_AT_ONCE, until), encoder):
-                faces, values = zip(*rows, strict=True)
-                yield faces, self._database.unpack_vectors(values)
+        for block in blocks_of(faces):
+            after, until = span(block)
+            if until <= last_face and not self.unencoded(encoder, after, until):
+                self._blocks.seal(encoder, block)
 
     def faces(self, encoder: str, faces: Sequence[int]) -> dict[int, StoredFace]:
         """What a decision needs to know of those of the faces that still exist."""
