@@ -28,6 +28,8 @@ def write(tmp_path):
         LFW_LIST.replace("\t", " "),
         "\ufeff2;1;;\r\n;;;\r\nAda;1;2;\r\nAda;1;Bo;2\r\nBo;1;2;\r\n\r\nBo;1;Ada;2\r\n",
         "name,first,second\n" + LFW_LIST.replace("\t", ",").partition("\n")[2],
+        "Label;note;Image 1;Image 2\n1;;Ada/Ada_0001.jpg;Ada/Ada_0002.jpg\n0;x;Ada/Ada_0001.jpg;Bo/Bo_0002.jpg\n"
+        "1;;Bo/Bo_0001.jpg;Bo/Bo_0002.jpg\n0;;Bo/Bo_0001.jpg;Ada/Ada_0002.jpg\n",
         "a,b,same\nAda/Ada_0001.jpg,Ada/Ada_0002.jpg,TRUE\nAda\\Ada_0001.jpg,Bo/Bo_0002.jpg,no\n"
         "Bo/Bo_0001.jpg,Bo/Bo_0002.jpg,1\nBo/Bo_0001.jpg,Ada/Ada_0002.jpg,0\n",
     ],

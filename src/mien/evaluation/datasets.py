@@ -20,6 +20,11 @@ from mien.tables import Row, find_header, read_rows
 FOLDS = 10
 ANSWERS = dict.fromkeys(("1", "true", "yes", "same"), True) | dict.fromkeys(("0", "false", "no", "different"), False)
 
+PAIR_HEADINGS = {
+    "first": ("first", "a", *(f"{heading}1" for heading in PICTURE_HEADINGS)),
+    "second": ("second", "b", *(f"{heading}2" for heading in PICTURE_HEADINGS)),
+    "same": ("same", "issame", "match", "label"),
+}
 
 People = dict[str, list[Path]]
 
@@ -46,6 +51,9 @@ def read_pairs(table: Path, images: Path | None = None) -> list[Pair]:
     Pictures are looked for in `images`; by default beside the list or in a folder `images` or `lfw` there.
     """
     rows = read_rows(table, spaces=True)
+    if header := find_header(rows, PAIR_HEADINGS):
+        places, below = header
+        rows = [Row(line, [cells[at] for at in places.values() if at < len(cells)]) for line, cells in below]
     start = next(
         (i for i, row in enumerate(rows) if any(map(is_picture_name, row.cells)) or _is_numbered_pair(row)), len(rows)
     )
@@ -141,7 +149,8 @@ def read_groups(table: Path, columns: Sequence[str]) -> dict[str, list[Path]]:
     for column in columns:
         for _, cells in rows:
             if max(places[""], places[column]) < len(cells) and cells[places[""]] and cells[places[column]]:
-                groups[f"{column} {cells[places[column]]}"].append(listed_path(cells[places[""]], table.parent))
+                label = " ".join([column, *unicodedata.normalize("NFC", cells[places[column]]).split()])
+                groups[label].append(listed_path(cells[places[""]], table.parent))
     return dict(sorted(groups.items(), key=lambda item: re.sub(r"\d+", lambda n: n[0].zfill(9), item[0])))
 
 
