@@ -15,6 +15,7 @@ from mien.vision.alignment import MIRRORED_ORDER, TEMPLATE, fit_similarity
 
 SIDE = 256
 MOST_FACES_A_PICTURE = 16
+BATCHES_PAINTED = 4
 
 
 class Layer(NamedTuple):
@@ -104,27 +105,44 @@ class Collages:
         steps = torch.arange(SIDE, device=device).float()
         self._grid = torch.complex(*torch.meshgrid(steps, steps, indexing="xy"))
         self._mirrored_order = torch.tensor(MIRRORED_ORDER, device=device)
+        self._draws = 0
 
     def draw(self, count: int) -> tuple[Tensor, Faces]:
-        """Pictures (count, 3, SIDE, SIDE) and their faces."""
-        pictures = torch.rand(count, 3, 1, 1, device=self._grid.device) * 2 - 1
-        pictures = torch.where(chance(pictures, 0.6), -1, pictures).expand(-1, -1, SIDE, SIDE)
-        faces = None
-        for layer in LAYERS:
-            painted, cover, new = self._paint(layer, count)
-            pictures = torch.lerp(pictures, painted, cover)
-            faces = new if faces is None else Faces(*map(_joined, _under(faces, cover), new))
-        assert faces is not None
-        sides = torch.where(chance(pictures, 0.6).flatten(), SIDE, random_sides(count, 64, SIDE, pictures.device))
-        pictures = torch.where(chance(pictures, 0.7), degrade(relight(pictures, 1.3), sides), pictures)
+        """Pictures (count, 3, SIDE, SIDE) as a camera might have taken them, and their faces."""
+        # Painting costs more than learning, so each collage serves about twice.
+        if self._draws % (2 * BATCHES_PAINTED) == 0:
+            self._painted = self._collages(BATCHES_PAINTED * count)
+        self._draws += 1
+        chosen = torch.randint(len(self._painted[0]), (count,), device=self._grid.device)
+        pictures, faces = self._painted[0][chosen], Faces(*(part[chosen] for part in self._painted[1]))
+        sides = torch.where(chance(pictures, 0.65).flatten(), SIDE, random_sides(count, 64, SIDE, pictures.device))
+        spoilt = count * 2 // 3
+        sides[spoilt:] = SIDE
+        pictures[:spoilt] = degrade(relight(pictures[:spoilt], 1.3), sides[:spoilt])
         # A face that is left with a few pixels can be neither found nor denied.
         lost = (faces.sizes * sides[:, None] / SIDE < 5) & (faces.truth > 0.5)
-        faces = _under(faces._replace(truth=torch.where(lost, 0.5, faces.truth)), torch.zeros_like(cover))
-        return pictures, faces.at(faces.truth.topk(MOST_FACES_A_PICTURE, 1).indices)
+        return pictures, faces._replace(truth=torch.where(lost, 0.5, faces.truth))
+
+    def _collages(self, count: int) -> tuple[Tensor, Faces]:
+        device = self._grid.device
+        colours = torch.rand(count, 3, 1, 1, device=device) * 2 - 1
+        pictures = torch.where(chance(colours, 0.6), -1, colours).repeat(1, 1, SIDE, SIDE)
+        nobody = Faces(*(part[:1, :1].repeat_interleave(count, 0) for part in self._stocks["portraits"].faces))
+        faces = nobody._replace(truth=torch.full_like(nobody.truth, -1)).at(
+            torch.zeros(count, MOST_FACES_A_PICTURE, dtype=torch.long, device=device)
+        )
+        for layer in LAYERS:
+            some = torch.randperm(count, device=device)[: math.ceil(count * layer.share)]
+            painted, cover, new = self._paint(layer, len(some))
+            pictures[some] = torch.lerp(pictures[some], painted, cover)
+            both = Faces(*map(_joined, _under(Faces(*(part[some] for part in faces)), cover), new))
+            for part, surest in zip(faces, both.at(both.truth.topk(MOST_FACES_A_PICTURE, 1).indices), strict=True):
+                part[some] = surest
+        return pictures, faces
 
     def _paint(self, layer: Layer, count: int) -> tuple[Tensor, Tensor, Faces]:
         """The layer's pictures, how much of each pixel they cover, and their faces."""
-        stock, (_, reduction, zoom, share, backdrop) = self._stocks[layer.stock], layer
+        stock, (_, reduction, zoom, _, backdrop) = self._stocks[layer.stock], layer
         chosen = stock.pick(count)
         source = functional.avg_pool2d(to_floats(stock.pixels[chosen]), reduction)
         faces = Faces(*(part[chosen] for part in stock.faces))
@@ -148,10 +166,10 @@ class Collages:
         grid = (torch.view_as_real(places) + 0.5) * (2 / stock.side) - 1
         painted = sample(source, grid, "border")
         # Scenes are cut round too, so that a soft round edge does not give a face away.
-        square = (1 - grid.abs().amax(-1)[:, None]) * stock.side * scale
-        oval = (1.1 - grid.norm(dim=-1)[:, None]) * uniform(source, 3, 10)
+        across, down = grid[:, None].abs().unbind(-1)
+        square = (1 - torch.maximum(across, down)) * stock.side * scale
+        oval = (1.1 - torch.hypot(across, down)) * uniform(source, 3, 10)
         cover = torch.where(chance(source, 0 if backdrop else 0.65), torch.minimum(oval, square), square).clamp(0, 1)
-        present = chance(source, share)
 
         landmarks = flipped(faces.landmarks - anchor[..., None]) * forward[..., None] + target[..., None]
         placed = Faces(
@@ -159,9 +177,9 @@ class Collages:
             torch.where(mirrored[..., None], landmarks[..., self._mirrored_order], landmarks),
             torch.where(mirrored, faces.turns.conj(), faces.turns) * forward.sgn(),
             faces.halves * scale.view(-1, 1),
-            torch.where(present.view(-1, 1), faces.truth, -1),
+            faces.truth,
         )
-        return painted, cover * present, _under(placed, 1 - cover)
+        return painted, cover, _under(placed, 1 - cover)
 
 
 @full_precision
