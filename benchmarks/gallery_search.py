@@ -9,6 +9,7 @@ results/gallery-search.json. A gallery given with --gallery is kept, and a later
 """
 
 import argparse
+import itertools
 import json
 import os
 import resource
@@ -24,31 +25,44 @@ import numpy as np
 import mien
 from mien import samples
 from mien.arrays import Floats, unit
+from mien.gallery.codes import BLOCK_FACES, Blocks
 from mien.gallery.crops import pack_crop
-from mien.gallery.locations import is_url, open_store
+from mien.gallery.locations import is_url, open_database
 from mien.gallery.mirror import encoder_key
+from mien.gallery.store import Store
 from mien.results import Encodings
 
-BLOCK = 200
+BLOCK = 1000
 QUERIES = 200
 CLOSEST = 10
 
 
-def blocks(faces: int, dimensions: int) -> Iterator[tuple[int, Floats]]:
-    for start in range(0, faces, BLOCK):
+def blocks(faces: int, dimensions: int, first: int = 0) -> Iterator[tuple[int, Floats]]:
+    for start in range(first, faces, BLOCK):
         yield start, unit(np.random.default_rng(start).standard_normal((BLOCK, dimensions), np.float32))
 
 
 def fill(location: str, engine: mien.Engine, face: mien.Face, faces: int) -> None:
-    crop, encoder, quality = pack_crop(face.crop), encoder_key(engine.pack), face.encodings.qualities
-    with closing(open_store(location, create=True)) as store:
-        done = store.state().faces
-        for start, embeddings in blocks(faces, len(face.embedding)):
-            if start >= done:
-                with store.writing():
-                    for number, embedding in enumerate(embeddings, start):
-                        person = store.ensure_person(f"person {number}")
-                        store.add_face(person, crop, {encoder: Encodings(embedding[None], quality)})
+    """Writes many rows a statement, since a million enrolments would take far longer than what is measured."""
+    crop, encoder = pack_crop(face.crop), encoder_key(engine.pack)
+    with closing(open_database(location, create=True)) as database:
+
+        def insert(table: str, rows: list[tuple]) -> None:
+            marks = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
+            database.run(f"INSERT INTO {table} VALUES {marks}", *itertools.chain.from_iterable(rows))
+
+        done = Store(database).state().faces
+        for start, embeddings in blocks(faces, len(face.embedding), done):
+            end = start + BLOCK
+            ids, vectors = range(start + 1, end + 1), map(database.pack_vector, embeddings)
+            with database.writing():
+                insert("mien_people (id, bucket, name)", [(i, i & 0xFFFF, f"person {i - 1}") for i in ids])
+                insert("mien_faces (id, person, bucket, crop, digest)", [(i, i, 0, *crop) for i in ids])
+                rows = [(i, encoder, face.quality, vector) for i, vector in zip(ids, vectors, strict=True)]
+                insert("mien_encodings (face, encoder, quality, embedding)", rows)
+                database.run("UPDATE mien_state SET people = ?, faces = ?, last_person = ?, last_face = ?", *[end] * 4)
+                for block in range(start // BLOCK_FACES, end // BLOCK_FACES):
+                    Blocks(database).seal(encoder, block)
 
 
 def opening_seconds(location: str, engine: mien.Engine, face: mien.Face) -> float:

@@ -10,9 +10,10 @@ from mien.errors import MienError
 from mien.gallery import transfer
 from mien.gallery.enrolment import Enroller
 from mien.gallery.errors import ConflictError, NotEnrolledError
-from mien.gallery.locations import Location, open_store
+from mien.gallery.locations import Location, open_database
 from mien.gallery.names import clean_name
 from mien.gallery.search import SHORTLIST, Searcher, stack
+from mien.gallery.store import Store
 from mien.gallery.values import Candidate, Enrolment, Person, Totals
 from mien.progress import with_progress
 from mien.results import Encodings, Face, Match, Verdict
@@ -27,7 +28,7 @@ class Gallery:
     """
 
     def __init__(self, location: Location | None = None, engine: Engine | None = None, *, create: bool = True) -> None:
-        self._store = open_store(location, create)
+        self._store = Store(open_database(location, create))
         self.location = self._store.label
         """Where the gallery is, without any password."""
         self._engine = engine
@@ -192,7 +193,7 @@ class Gallery:
 
     def import_from(self, location: Location) -> Totals:
         """Add the people of an export or another gallery, and count what was new. One name is one person."""
-        with closing(open_store(location, create=False)) as source:
+        with closing(Store(open_database(location, create=False))) as source:
             return transfer.copy(source, self._store)
 
     @property

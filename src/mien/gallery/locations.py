@@ -1,13 +1,13 @@
-"""From what a user typed to an open store."""
+"""From what a user typed to an open database."""
 
 import os
 import re
 from pathlib import Path
 
 from mien.errors import needs_extra
+from mien.gallery.database import Database
 from mien.gallery.errors import StoreError
 from mien.gallery.sqlite import SQLite
-from mien.gallery.store import Store
 
 Location = str | os.PathLike[str]
 
@@ -24,7 +24,7 @@ def is_url(location: Location) -> bool:
     return bool(re.match(r"\s*\w[\w+.-]+:/", os.fspath(location)))
 
 
-def open_store(location: Location | None, create: bool) -> Store:
+def open_database(location: Location | None, create: bool) -> Database:
     """None means `MIEN_GALLERY` or, failing that, a file in the user's data folder."""
     if location is None:
         location = os.environ.get("MIEN_GALLERY") or data_folder() / "gallery.db"
@@ -32,7 +32,7 @@ def open_store(location: Location | None, create: bool) -> Store:
     if text.startswith(("postgresql://", "postgres://")):
         with needs_extra("postgres"):
             from mien.gallery.postgres import Postgres
-        return Store(Postgres(text, create))
+        return Postgres(text, create)
     if is_url(text) or "password=" in text or text in ("", ":memory:"):
         raise StoreError("a gallery is a file's path, or a URL that starts with postgresql://")
-    return Store(SQLite(Path(text).expanduser(), create))
+    return SQLite(Path(text).expanduser(), create)

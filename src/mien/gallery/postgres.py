@@ -1,6 +1,7 @@
 """A gallery in PostgreSQL with pgvector, which many machines can share."""
 
 import threading
+import weakref
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -21,7 +22,15 @@ WRITERS_LOCK = int.from_bytes(b"mien")
 MAX_CONNECTIONS = 16
 CONNECT_SECONDS = 5
 
-_DEFAULTS = {"connect_timeout": CONNECT_SECONDS, "application_name": "mien", "client_encoding": "utf8"}
+_DEFAULTS = {
+    "application_name": "mien",
+    "client_encoding": "utf8",
+    "connect_timeout": CONNECT_SECONDS,
+    # A database that vanishes without closing its connections is noticed within a minute.
+    "keepalives_idle": 15,
+    "keepalives_interval": 5,
+    "tcp_user_timeout": 30_000,
+}
 # An enrolment is acknowledged only once it is on disk, and a writer that has lost its network frees the others.
 _SESSION = """SELECT set_config('lock_timeout', '60s', false),
     set_config('idle_in_transaction_session_timeout', '10min', false),
@@ -50,6 +59,8 @@ class Postgres(Database):
             # Giving up soon and starting afresh at the next request keeps the wait after an outage short.
             reconnect_timeout=1,
         )
+        # A pool that is still open when Python ends holds it up.
+        self._close = weakref.finalize(self, self._pool.close)
 
     def _set_up(self, create: bool) -> None:
         exists = "SELECT 1 FROM pg_class WHERE relname = 'mien_state' AND pg_table_is_visible(oid)"
@@ -113,7 +124,7 @@ class Postgres(Database):
         return [face for (face,) in self.run(sql, encoder, embedding, count)]
 
     def close(self) -> None:
-        self._pool.close()
+        self._close()
 
     @contextmanager
     def _transaction(self, connection: psycopg.Connection[Any]) -> Iterator[None]:

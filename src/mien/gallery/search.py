@@ -34,7 +34,7 @@ class Searcher:
             self.judge(
                 Encodings(embedding[None], quality[None]),
                 {face: stored[face] for face in ids if face in stored},
-                math.ceil(searched * attempts),
+                math.ceil(searched * max(attempts, 1)),
             )[:count]
             for embedding, quality, ids in zip(*queries, shortlists, strict=True)
         ]

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mien.gallery.crops import pack_crop
 from mien.gallery.errors import StoreError
-from mien.gallery.locations import Location, is_url, open_store
+from mien.gallery.locations import Location, is_url, open_database
 from mien.gallery.names import clean_name
 from mien.gallery.store import Store
 from mien.gallery.values import Person, Totals
@@ -45,7 +45,7 @@ def export(source: Store, location: Location) -> Totals:
         raise StoreError(f"{path}: already exists, and an export never overwrites a file")
     try:
         with tempfile.TemporaryDirectory(".partial", f"{path.name}.", path.parent) as folder:
-            with closing(open_store(Path(folder, path.name), create=True)) as target:
+            with closing(Store(open_database(Path(folder, path.name), create=True))) as target:
                 totals = copy(source, target)
             Path(folder, path.name).rename(path)
     except OSError as error:
