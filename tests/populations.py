@@ -36,8 +36,8 @@ def fitted():
 
 def pack_with(folder, calibration, **files):
     """A pack that can decide but has no networks."""
-    entry, centroids = calibration.stored()
-    files = {"encoder": b"none", **files} | ({"population": centroids} if centroids else {})
+    entry, kinds = calibration.stored()
+    files = {"encoder": b"none", **files} | ({"population": kinds} if kinds else {})
     files = {role: new_file(role, data, kind="", licence="", training_data="") for role, data in files.items()}
     return write_pack(folder, "", files, entry)
 

@@ -50,7 +50,7 @@ def test_people_shown_twice_do_not_raise_the_thresholds():
 def test_a_cautious_fit_on_thirty_people_holds():
     cautious = fit(population(30, seed=3, crowded_share=0), clear=0.7, blank=0, cautious=True)
     unseen = population(800, seed=4, crowded_share=0)
-    assert cautious.centroids is None
+    assert cautious.kinds is None
     for faces in (unseen.originals, unseen.degraded):
         assert false_match_rate(cautious, faces, faces, 1e-3) <= 1e-3
 

@@ -80,7 +80,11 @@ def write_calibrated_pack(
     entry, population = calibration.stored() if calibration else ({}, None)
     if population is not None:
         files[POPULATION] = new_file(
-            "population.npy", population, kind="centroids", licence=files["encoder"].spec.licence, training_data=source
+            "population.npy",
+            population,
+            kind="kinds of face",
+            licence=files["encoder"].spec.licence,
+            training_data=source,
         )
         if parent and POPULATION in parent.files and parent.spec(POPULATION).sha256 == files[POPULATION].spec.sha256:
             files |= files_of(parent, POPULATION)

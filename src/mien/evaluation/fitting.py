@@ -22,8 +22,10 @@ ERRORS_TO_SEE = 10
 MARGIN = 3.0
 PLENTY_OF_PEOPLE = 4000
 """With fewer, the margin grows as the fit's own error does."""
-MOST_CENTROIDS = 128
-PEOPLE_A_CENTROID = 20
+MOST_KINDS = 64
+PEOPLE_A_KIND = 20
+LEANING_FROM = 0.3
+"""In standard deviations of strangers' cosines. Below it, a face's likeness to a kind is mostly chance."""
 NEIGHBOURS = 12
 SHRINKAGE = 3.0
 """How many people's worth of evidence it takes to move a weight from 0."""
@@ -48,9 +50,9 @@ def fit(faces: Faces, clear: float, blank: float, cautious: bool) -> Calibration
     unfitted = np.zeros(SHAPES["floor_weights"], np.float32)
     draft = by_quality(unfitted, knots, 0.1 if cautious else 0.01, margin, clear, blank)
     if not cautious:
-        # A face lies close to a centroid that it helped to make, so the tails are fitted on other people.
+        # A face lies close to a cluster that it helped to make, so the tails are fitted on other people.
         is_population = np.isin(faces.people, people[::2])
-        draft = _with_population(draft, faces.take(is_population))
+        draft = replace(draft, kinds=_kinds(faces.take(is_population)))
         faces = faces.take(~is_population)
     strangers = sample_strangers(faces, random)
     products, with_kin = _features(draft, strangers)
@@ -106,26 +108,31 @@ def head_line(head: Head, calibration: Calibration, faces: Faces) -> list[float]
     return [round(intercept + 1e-4, 5), round(slope, 5)]
 
 
-def _with_population(draft: Calibration, faces: Faces) -> Calibration:
-    count = min(MOST_CENTROIDS, len(np.unique(faces.people)) // PEOPLE_A_CENTROID)
-    apart = faces.people[:, None] != faces.people
-    centroids = np.stack([_centroids(each.embeddings, apart, count) for each in (faces.originals, faces.degraded)])
-    spread = float(np.std((faces.originals.embeddings @ faces.originals.embeddings.T)[apart]))
-    return replace(draft, centroids=centroids.astype(np.float16).astype(np.float32), temperature=0.45 * spread + 1e-3)
+def _kinds(faces: Faces) -> Floats:
+    """`Calibration.kinds`: where each cluster of look-alikes lies, as seen from the mean of the good faces."""
+    count = min(MOST_KINDS, len(np.unique(faces.people)) // PEOPLE_A_KIND)
+    good, apart = faces.originals.embeddings, faces.people[:, None] != faces.people
+    cosines, mean = good @ good.T, good.mean(0)
+    spread = np.std(cosines[apart])
+    # One person under many labels would make a cluster of their own.
+    repeats = np.triu(apart & (cosines > np.mean(cosines[apart]) + 7.5 * spread)).any(0)
+    kept, apart = faces.take(~repeats), apart[np.ix_(~repeats, ~repeats)]
+    directions = np.stack([_clusters(each.embeddings - mean, apart, count) for each in (kept.originals, kept.degraded)])
+    bars = mean @ directions + LEANING_FROM * spread
+    return np.concatenate([directions, bars[:, None]], 1).astype(np.float16).astype(np.float32)
 
 
-def _centroids(embeddings: Floats, apart: np.ndarray, count: int) -> Floats:
-    """The means of clusters of look-alikes.
+def _clusters(points: Floats, apart: np.ndarray, count: int) -> Floats:
+    """The means (D, count) of clusters, with those of small clusters drawn towards 0.
 
     Most of an embedding is the person's own, and k-means loses small groups in that noise. So it runs on each face's
     neighbourhood: the mean of the closest other people, taken twice over.
     """
-    cosines = np.where(apart, embeddings @ embeddings.T, -1)
-    neighbours = np.argpartition(-cosines, NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
-    smoothed = embeddings[neighbours].mean(1)[neighbours].mean(1)
+    neighbours = np.argpartition(np.where(apart, -points @ points.T, np.inf), NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
+    smoothed = points[neighbours].mean(1)[neighbours].mean(1)
     with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        labels = KMeans(count, n_init=1, random_state=0).fit_predict(smoothed)
-    return np.stack([embeddings[labels == label].mean(0) for label in np.resize(np.unique(labels), count)])
+        members = np.eye(count, dtype=np.float32)[KMeans(count, n_init=1, random_state=0).fit_predict(smoothed)]
+    return points.T @ members / (members.sum(0) + NEIGHBOURS)
 
 
 def _features(draft: Calibration, strangers: Strangers) -> tuple[Floats, Floats]:
@@ -134,7 +141,7 @@ def _features(draft: Calibration, strangers: Strangers) -> tuple[Floats, Floats]
     products = traits.own[strangers.first, :, None] * traits.own[strangers.second, None]
     products = (products + products.mT) / 2  # The order of two faces means nothing.
     kinship = np.concatenate(
-        [np.vecdot(traits.closeness[:, first], traits.kinds[:, second]).T for first, second in _blocks(strangers)]
+        [np.vecdot(traits.leanings[:, first], traits.leanings[:, second]).T for first, second in _blocks(strangers)]
     )
     return products, kinship[:, :, None, None] * products[:, None, :KIN_TRAITS, :KIN_TRAITS]
 

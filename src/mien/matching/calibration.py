@@ -7,7 +7,6 @@ import io
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -18,7 +17,7 @@ from mien.packs.manifest import Pack
 from mien.results import Encodings
 
 POPULATION = "population"
-"""The role of the pack's file that holds the centroids."""
+"""The role of the pack's file that holds the kinds of face."""
 USUAL_CLEAR = 0.6
 """The quality that a face needs for enrolment, where the pack has measured none."""
 TRAITS = 6
@@ -35,17 +34,15 @@ SHAPES = {
 
 
 class Traits(NamedTuple):
-    """What the model knows of N faces. There are two populations, of good and of poor faces, with K centroids each."""
+    """What the model knows of N faces. There are two populations, of good and of poor faces, with K kinds each."""
 
     own: Floats
     """(N, 6): 1, the quality's shortfall from each of three knots, and the crowding in each population."""
-    kinds: Floats
-    """(2, N, K): how far the face belongs to each centroid. Sums to 1."""
-    closeness: Floats
-    """(2, N, K): the typical cosine between faces of its kinds and each centroid's. Times `kinds`, it is kinship."""
+    leanings: Floats
+    """(2, N, K): how far the face leans towards each kind. Two faces' kinship is the dot product of theirs."""
 
     def take(self, which: np.ndarray | slice) -> "Traits":
-        return Traits(self.own[which], self.kinds[:, which], self.closeness[:, which])
+        return Traits(self.own[which], self.leanings[:, which])
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,11 +67,10 @@ class Calibration:
     """Below this quality, a face matches nobody."""
     stretch: Floats = field(default_factory=lambda: np.ones(3, np.float32))
     """(3,): a factor on the thresholds of pairs with no, one and two faces that are not clear."""
-    temperature: float = 1.0
     heads: Mapping[str, list[float]] = field(default_factory=dict)
     """For each head, (a, b) such that the logit a - b * d is as rare among strangers as the distance d."""
-    centroids: Floats | None = None
-    """(2, K, D): the mean embeddings of each population's clusters."""
+    kinds: Floats | None = None
+    """(2, D + 1, K): for each cluster of look-alikes, a direction and then the bar from which faces lean to it."""
 
     def thresholds(self, a: Encodings, b: Encodings, rate: float, every_pair: bool = False) -> Floats:
         """The cosine that strangers like these reach at `rate`: (N,) for pairs (a[i], b[i]), or else (A, B)."""
@@ -85,7 +81,7 @@ class Calibration:
         both = self.traits(Encodings(*map(np.concatenate, zip(a, b, strict=True))))
         of_a, of_b = both.take(slice(len(a.qualities))), both.take(slice(len(a.qualities), None))
         kin_factors = dot(of_a.own[:, :KIN_TRAITS] @ self.kin_weights, of_b.own[:, :KIN_TRAITS])
-        kinship = dot(of_a.closeness, of_b.kinds)
+        kinship = dot(of_a.leanings, of_b.leanings)
         location, log_scale = dot(of_a.own @ self.own_weights, of_b.own) + (kinship * kin_factors).sum(1)
 
         rarity = math.log(self.tail_rate * self.margin / rate)
@@ -102,31 +98,24 @@ class Calibration:
     def traits(self, faces: Encodings) -> Traits:
         own = np.ones((len(faces.qualities), TRAITS), np.float32)
         own[:, 1:4] = np.maximum(self.quality_knots - faces.qualities[:, None], 0)
-        if self.centroids is None:
-            no_kinds = np.zeros((2, len(own), 1), np.float32)
-            return Traits(own, no_kinds, no_kinds)
-        cosines = faces.embeddings @ self.centroids.mT
-        kinds = np.exp((cosines - cosines.max(-1, keepdims=True)) / self.temperature)
-        kinds /= kinds.sum(-1, keepdims=True)
-        own[:, 4:] = np.vecdot(kinds, cosines).T
-        return Traits(own, kinds, kinds @ self._between_centroids)
+        if self.kinds is None:
+            leanings = np.zeros((2, len(own), 1), np.float32)
+        else:
+            leanings = np.maximum(faces.embeddings @ self.kinds[:, :-1] - self.kinds[:, -1:], 0)
+        own[:, 4:] = np.sqrt(np.vecdot(leanings, leanings)).T
+        return Traits(own, leanings)
 
     def stored(self) -> tuple[dict[str, Any], bytes | None]:
         """The manifest's entry, and the population file if there is one."""
-        entry = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "centroids"}
+        entry = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "kinds"}
         for name, value in entry.items():
             if name != "heads":
                 entry[name] = np.round(np.asarray(value, float), 6).tolist()
-        if self.centroids is None:
+        if self.kinds is None:
             return entry, None
         file = io.BytesIO()
-        np.save(file, self.centroids.astype(np.float16), allow_pickle=False)
+        np.save(file, self.kinds.astype(np.float16), allow_pickle=False)
         return entry | {POPULATION: True}, file.getvalue()
-
-    @cached_property
-    def _between_centroids(self) -> Floats:
-        assert self.centroids is not None
-        return self.centroids @ self.centroids.mT
 
 
 def by_quality(
@@ -147,10 +136,10 @@ def load_calibration(pack: Pack) -> Calibration | None:
         if not entry:
             return None
         if entry.pop(POPULATION, False):
-            entry["centroids"] = np.load(io.BytesIO(pack.read(POPULATION)), allow_pickle=False).astype(np.float32)
+            entry["kinds"] = np.load(io.BytesIO(pack.read(POPULATION)), allow_pickle=False).astype(np.float32)
         for name, shape in SHAPES.items():
             entry[name] = np.array(entry[name], np.float32).reshape(shape)
-        for name in ("tail_rate", "margin", "curvature", "clear", "blank", "temperature"):
+        for name in ("tail_rate", "margin", "curvature", "clear", "blank"):
             entry[name] = float(entry[name])
         return Calibration(**entry)
     except (KeyError, TypeError, ValueError, EOFError) as error:
