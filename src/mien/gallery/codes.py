@@ -45,6 +45,16 @@ class Blocks:
                 yield found
             after = end
 
+    def gaps(self, encoder: str, after: int, until: int) -> Iterator[tuple[int, int]]:
+        """The parts of a range of faces that no block covers. Only there can an embedding be missing."""
+        sql = "SELECT block FROM mien_blocks WHERE block >= ? AND block < ? AND encoder = ? ORDER BY block"
+        for (block,) in self._run(sql, after // BLOCK_FACES, until // BLOCK_FACES, encoder):
+            start, end = span(block)
+            if after < start:
+                yield after, start
+            after = end
+        yield after, until
+
     def seal(self, encoder: str, block: int) -> None:
         """Keep a block whose faces all have their embeddings."""
         self._replace(encoder, block, self._from_embeddings(encoder, *span(block)))

@@ -13,10 +13,8 @@ from mien.gallery.store import Store, StoredFace
 from mien.gallery.values import Candidate
 from mien.results import Encodings, Face, Match, Verdict
 
-SHORTLIST = 10
+SHORTLIST = 5
 """Each pair has its own threshold, so the closest face is not always the one that passes."""
-SPARE = 6
-"""The index rounds embeddings, so it is asked for a few more faces than are wanted."""
 
 
 class Searcher:
@@ -28,7 +26,8 @@ class Searcher:
 
     def candidates(self, queries: Encodings, attempts: float = 1, count: int = SHORTLIST) -> list[list[Candidate]]:
         """For each query its closest stored faces, best first."""
-        shortlists, searched = self.mirror.nearest(queries.embeddings, count + SPARE)
+        # The index rounds embeddings, so it is asked for more faces than are wanted.
+        shortlists, searched = self.mirror.nearest(queries.embeddings, count * 3 // 2 + 1)
         stored = self._store.faces(self.mirror.encoder, sorted({face for ids in shortlists for face in ids}))
         return [
             self.judge(

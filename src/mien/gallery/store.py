@@ -145,7 +145,7 @@ class Store:
     def unencoded(self, encoder: str, after: int, until: int) -> list[int]:
         sql = """SELECT id FROM mien_faces f WHERE id > ? AND id <= ?
             AND NOT EXISTS (SELECT 1 FROM mien_encodings WHERE face = f.id AND encoder = ?) ORDER BY id"""
-        return [face for (face,) in self._run(sql, after, until, encoder)]
+        return [face for gap in self._blocks.gaps(encoder, after, until) for (face,) in self._run(sql, *gap, encoder)]
 
     def add_encodings(self, encoder: str, faces: Sequence[int], encodings: Encodings, last_face: int) -> None:
         """Faces that another process has erased or encoded in the meantime are passed over."""
