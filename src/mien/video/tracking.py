@@ -26,6 +26,8 @@ NEAR = 0.8
 SPEED = 4.0
 """Face sizes a second by which the search for a missed face widens."""
 FARTHEST = 3.0
+SURE_SCORE, YUNET_SURE_SCORE = 0.99, 0.8
+"""A video gives a false box thousands of tries at the score that one picture asks, so a visit asks more."""
 
 
 class Tracker:
@@ -39,7 +41,9 @@ class Tracker:
         self.in_view: list[Track] = []
         """The tracks that the last frame showed."""
         self._engine, self._gap, self._on_merge = engine, gap, on_merge
-        self._last_scan = -math.inf
+        self._last_scan, self._scans = -math.inf, 0
+        detector = engine.pack.files.get("detector")
+        self._sure_score = YUNET_SURE_SCORE if detector and detector.kind == "yunet" else SURE_SCORE
         # The more that position says for a link, the less its looks have to.
         self._unbroken, self._nearby, self._anywhere = (
             cosine_matcher(engine.pack, engine.matcher.policy, rate) for rate in (2e-2, 1e-3, 1e-5)
@@ -52,11 +56,13 @@ class Tracker:
     def update(self, picture: Picture, time: float, clock: datetime | None = None) -> None:
         found, scanned = self._find(picture, time)
         sightings = [
-            Sighting(time, clock, found.take([index]), glimpse(picture, box), index < scanned)
-            for index, box in enumerate(found.boxes)
+            Sighting(time, clock, found.take([index]), glimpse(picture, box), index < scanned, self._scans, is_sure)
+            for index, (box, is_sure) in enumerate(
+                zip(found.boxes, (found.scores >= self._sure_score).tolist(), strict=True)
+            )
         ]
         distances = self._distances(sightings, time)
-        owners = self._plain_owners(sightings, distances, time)
+        owners = self._plain_owners(picture, sightings, distances, time)
         doubtful = [index for index in range(len(sightings)) if index not in owners]
         faces = dict(zip(doubtful, self._engine.describe(picture, found.take(doubtful)), strict=True))
         self._assign_by_looks(faces, distances, owners, time)
@@ -95,6 +101,7 @@ class Tracker:
         scanned = NO_DETECTIONS
         if self._scan_is_due(time):
             scanned, self._last_scan = self._engine.locate(picture), time
+            self._scans += 1
         expected = _stacked([track.expected(time) for track in self._followed(time)])
         # A scan misses faint faces that a look at the right place still finds.
         missed = _apart(expected, scanned)
@@ -112,13 +119,17 @@ class Tracker:
         apart = np.linalg.norm(centres - expected, axis=-1) / np.maximum(sizes, earlier_sizes)
         return np.hypot(apart, np.log(sizes / earlier_sizes)).astype(np.float32)
 
-    def _plain_owners(self, sightings: list[Sighting], distances: Floats, time: float) -> dict[int, Track]:
+    def _plain_owners(
+        self, picture: Picture, sightings: list[Sighting], distances: Floats, time: float
+    ) -> dict[int, Track]:
         """The sightings that carry on a track with no rival about, and that have nothing new to show."""
         followed = self._followed(time)
         near = (distances < NEAR) & np.array([track in followed for track in self.tracks], bool)
         alone = near & (near.sum(0) == 1) & (near.sum(1, keepdims=True) == 1)
         pairs = ((index, self.tracks[column]) for index, column in np.argwhere(alone).tolist())
-        return {i: track for i, track in pairs if track in self.in_view and not track.wants_encoding(sightings[i])}
+        return {
+            i: track for i, track in pairs if track in self.in_view and not track.wants_encoding(sightings[i], picture)
+        }
 
     def _assign_by_looks(
         self, faces: dict[int, Face], distances: Floats, owners: dict[int, Track], time: float

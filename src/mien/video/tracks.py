@@ -14,7 +14,9 @@ from mien.vision.boxes import Detections
 from mien.vision.pictures import Picture
 
 SHORTEST_VISIT = 0.4
-"""Seconds in view. A track must also show in 3 frames and in 2 full scans, or it is taken for a false box."""
+"""Seconds in view."""
+STEADY = 0.9
+"""The share of scans that must find a face of which the detector is never sure."""
 COASTING = 0.5
 """For this many seconds, a face that was missed is expected to move on as it did."""
 SECONDS_PER_WEIGHT = 0.02
@@ -37,6 +39,9 @@ class Sighting(NamedTuple):
     """A few pixels of it, to notice change by without encoding."""
     scanned: bool
     """Whether a scan of the whole frame found it, with no hint of where to look."""
+    scans_so_far: int
+    is_sure: bool
+    """Whether the detector had no doubt of it."""
 
     @property
     def centre(self) -> Floats:
@@ -51,7 +56,8 @@ class Sighting(NamedTuple):
 
 def glimpse(picture: Picture, box: Floats) -> Floats:
     """A unit vector of the box's coarse brightness pattern."""
-    left, top, right, bottom = (int(edge) for edge in box)
+    # A box from an earlier frame can lie outside, if the stream has changed its size.
+    left, top, right, bottom = np.minimum(box, [picture.width - 1, picture.height - 1] * 2).astype(int).tolist()
     stride = max(1, (right - left) // (4 * GLIMPSE_SIDE))
     green = picture.level()[top : bottom + 1 : stride, left : right + 1 : stride, 1]
     small = cv2.resize(green, (GLIMPSE_SIDE, GLIMPSE_SIDE), interpolation=cv2.INTER_AREA).astype(np.float32).ravel()
@@ -67,6 +73,7 @@ class Track:
     """The encoding of `last_encoded`. A face that is turning resembles it more than it does the fused one."""
     evidence: Evidence
     scans: int
+    sure_frames: int
     frames: int = 1
     seconds_in_view: float = 0.0
     velocity: Floats = field(default_factory=lambda: np.zeros(2, np.float32))
@@ -75,11 +82,16 @@ class Track:
 
     @classmethod
     def begin(cls, sighting: Sighting, face: Face) -> "Track":
-        return cls(sighting, sighting, sighting, face.encodings, Evidence(face), int(sighting.scanned))
+        return cls(
+            sighting, sighting, sighting, face.encodings, Evidence(face), int(sighting.scanned), int(sighting.is_sure)
+        )
 
     @property
     def is_visit(self) -> bool:
-        return self.seconds_in_view >= SHORTEST_VISIT - 1e-6 and self.frames >= 3 and self.scans >= 2
+        """False for a false box: one that is brief, or that is faint and comes and goes."""
+        is_steady = self.scans >= STEADY * (self.last.scans_so_far - self.first.scans_so_far + 1)
+        is_lasting = self.seconds_in_view >= SHORTEST_VISIT - 1e-6 and self.frames >= 3 and self.scans >= 2
+        return is_lasting and (self.sure_frames >= 3 or is_steady)
 
     @property
     def fused_face(self) -> Face:
@@ -96,14 +108,16 @@ class Track:
         shift = self.shift(time)
         return Detections(boxes + np.tile(shift, 2), landmarks + shift, scores)
 
-    def wants_encoding(self, sighting: Sighting) -> bool:
+    def wants_encoding(self, sighting: Sighting, picture: Picture) -> bool:
         """Whether this frame may add something, or may show someone else."""
         if sighting.glimpse @ self.last.glimpse < CUT_LIKENESS or sighting.size > 1.2 * self.last_encoded.size:
             return True
         waited = sighting.time - self.last_encoded.time
-        if sighting.glimpse @ self.last_encoded.glimpse > FROZEN_LIKENESS:
-            return waited >= LONGEST_WAIT
-        return waited >= min(LONGEST_WAIT, SECONDS_PER_WEIGHT * self.evidence.weight)
+        if waited < min(LONGEST_WAIT, SECONDS_PER_WEIGHT * self.evidence.weight):
+            return False
+        # The earlier box is used again, since a box jitters even on a picture that has not changed.
+        likeness = glimpse(picture, self.last_encoded.found.boxes[0]) @ self.last_encoded.glimpse
+        return waited >= LONGEST_WAIT or bool(likeness < FROZEN_LIKENESS)
 
     def extend(self, sighting: Sighting, face: Face | None, *, unbroken: bool) -> None:
         """`face` is the sighting's encoding, if it has one; `unbroken`, whether the frame before showed the face."""
@@ -118,6 +132,7 @@ class Track:
         self.last = sighting
         self.frames += 1
         self.scans += sighting.scanned
+        self.sure_frames += sighting.is_sure
         if face is not None:
             self.last_encoded, self.latest = sighting, face.encodings
             self.evidence.add(face)
@@ -130,6 +145,7 @@ class Track:
         self.evidence.absorb(other.evidence)
         self.frames += other.frames
         self.scans += other.scans
+        self.sure_frames += other.sure_frames
         self.seconds_in_view += other.seconds_in_view
         self.companions |= other.companions
         for companion in other.companions:

@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+
+from mien.samples import COLLINS
+from mien.video.tracks import Sighting, Track
+from mien.vision.boxes import Detections
+
+
+@pytest.mark.parametrize(
+    ("frames", "is_visit"),
+    [
+        ("SSSSS", True),
+        ("SSSS", False),
+        ("sssss", True),
+        ("sss..s.sss.s", False),
+        ("ssS..S.sSs.s", True),
+        ("SFFFFF", False),
+    ],
+)
+def test_what_counts_as_a_visit(engine, frames, is_visit):
+    """Each letter is a tenth of a second: found by a scan (s), by following (f) or not (.); a capital is sure."""
+    face = engine.main_face(COLLINS)
+    found = Detections(face.box[None], face.landmarks[None], np.ones(1))
+    sightings = [
+        Sighting(index / 10, None, found, np.ones(1), letter in "sS", index, letter.isupper())
+        for index, letter in enumerate(frames)
+    ]
+    track = Track.begin(sightings[0], face)
+    for before, letter, sighting in zip(frames, frames[1:], sightings[1:], strict=False):
+        if letter != ".":
+            track.extend(sighting, None, unbroken=before != ".")
+    assert track.is_visit == is_visit
