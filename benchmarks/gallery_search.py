@@ -5,7 +5,7 @@ python benchmarks/gallery_search.py --faces 1000000 --blank-crops
 python benchmarks/gallery_search.py --faces 1000000 --blank-crops --gallery postgresql://.../AN_EMPTY_DATABASE
 
 The embeddings are random, which costs a search the same as real ones. Each run adds its figures to
-results/gallery-search.json. A gallery given with --gallery is kept, and a later run fills in only what it lacks.
+results/gallery-search.json. A gallery given with --gallery is kept, and a later run with that pack fills in the rest.
 """
 
 import argparse
@@ -113,7 +113,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         location = options.gallery or f"{folder}/gallery.db"
         fill(location, engine, replace(face, crop=face.crop * (not options.blank_crops)), options.faces)
-        figures = measure(location, engine, face, options.faces) | {"blank_crops": options.blank_crops}
+        figures = measure(location, engine, face, options.faces) | {
+            "pack": engine.pack.name,
+            "blank_crops": options.blank_crops,
+        }
     print(json.dumps(figures, indent=2))
     results = json.loads(options.out.read_text()) if options.out.exists() else {}
     results[f"{'postgres' if is_url(location) else 'sqlite'}-{options.faces}"] = figures

@@ -75,7 +75,8 @@ def test_pictures_as_cameras_save_them(client):
     photo = Image.open(samples.COLLINS)
     forms = [oriented(photo, turn) for turn in range(1, 9)] + [DATA / "collins.heic", encoded(photo, "WEBP")]
     forms += [encoded(photo.convert("CMYK"), "JPEG"), encoded(photo.convert("P")), encoded(photo, "AVIF", speed=10)]
-    assert [identify(client, form)[0]["name"] for form in forms] == ["Eileen"] * len(forms)
+    named = [[face["name"] for face in identify(client, form) if face["name"]] for form in forms]
+    assert named == [["Eileen"]] * len(forms)
 
 
 def test_preview_turns_what_a_browser_cannot_show_into_a_small_jpeg(client):
