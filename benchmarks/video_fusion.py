@@ -15,6 +15,7 @@ import numpy as np
 from footage import film, paste, photos_by_person, write_result
 
 import mien
+from mien.cli.output import complain
 from mien.evaluation.subjects import Subjects
 from mien.progress import with_progress
 from mien.video import Visit
@@ -78,7 +79,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=Path("results/video-fusion.json"))
     options = parser.parse_args()
     engine, people = mien.Engine(), photos_by_person(options.people)
-    subjects = Subjects(engine)
+    subjects = Subjects(engine, complain)
     order = np.random.default_rng(0).permutation(list(people)).tolist()
     known = [name for name in order if len(people[name]) > 1][: options.enrolled]
     strangers = [name for name in order if name not in known][: options.strangers]

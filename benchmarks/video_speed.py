@@ -21,6 +21,7 @@ import psutil
 from footage import film, paste, photos_by_person, write_result
 
 import mien
+from mien.cli.output import complain
 from mien.evaluation.subjects import Subjects
 from mien.vision.pictures import read_picture
 
@@ -110,7 +111,7 @@ def main() -> None:
     alone = (paths[1] for _, paths in people if len(engine.detect(paths[1])) == 1)
     cast = list(islice(alone, SECONDS // STAY * LANES))
     with tempfile.TemporaryDirectory() as work, mien.Gallery(Path(work) / "gallery.db", engine) as gallery:
-        portraits = Subjects(engine).of([paths[0] for _, paths in people])
+        portraits = Subjects(engine, complain).of([paths[0] for _, paths in people])
         gallery.enroll_many([(name, face) for (name, _), face in zip(people, portraits, strict=True) if face])
         if options.baseline:
             clip = film(Path(work) / "a.mp4", frames(cast, 1920), RATE, 3, b="6M")

@@ -13,7 +13,7 @@ from mien.vision.boxes import Detections
         ("SSSS", False),
         ("sssss", True),
         ("sss..s.sss.s", False),
-        ("ssS..S.sSs.s", True),
+        ("SSS..S.SSS.s", True),
         ("SFFFFF", False),
     ],
 )

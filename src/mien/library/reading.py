@@ -53,8 +53,10 @@ def refresh(cache: Cache, folder: Path, photos: dict[str, str], engine: Engine) 
 
 def networks_of(pack: Pack) -> str:
     """Differs between packs that would find or encode faces differently."""
-    detector = pack.files.get("detector") or load_pack("builtin").spec("detector")
-    return f"{detector.sha256} {pack.spec('encoder').sha256}"
+    files = (pack if "detector" in pack.files else load_pack("builtin")).files
+    return " ".join(
+        [pack.spec("encoder").sha256, *(files[role].sha256 for role in ("detector", "refiner") if role in files)]
+    )
 
 
 def _thumbnail(face: Face) -> bytes:

@@ -13,10 +13,10 @@ from mien.video.fusion import Evidence
 from mien.vision.boxes import Detections
 from mien.vision.pictures import Picture
 
-SHORTEST_VISIT = 0.4
-"""Seconds in view."""
+SHORTEST_VISIT = 0.399
+"""Seconds in view: 0.4, less rounding."""
 STEADY = 0.9
-"""The share of scans that must find a face of which the detector is never sure."""
+"""The share of scans that must find a face of which the detector is seldom sure."""
 COASTING = 0.5
 """For this many seconds, a face that was missed is expected to move on as it did."""
 SECONDS_PER_WEIGHT = 0.02
@@ -73,25 +73,23 @@ class Track:
     """The encoding of `last_encoded`. A face that is turning resembles it more than it does the fused one."""
     evidence: Evidence
     scans: int
-    sure_frames: int
     frames: int = 1
     seconds_in_view: float = 0.0
+    seconds_sure: float = 0.0
     velocity: Floats = field(default_factory=lambda: np.zeros(2, np.float32))
     companions: set["Track"] = field(default_factory=set, repr=False)
     """Open tracks that shared a frame with this one, and so are other people."""
 
     @classmethod
     def begin(cls, sighting: Sighting, face: Face) -> "Track":
-        return cls(
-            sighting, sighting, sighting, face.encodings, Evidence(face), int(sighting.scanned), int(sighting.is_sure)
-        )
+        return cls(sighting, sighting, sighting, face.encodings, Evidence(face), int(sighting.scanned))
 
     @property
     def is_visit(self) -> bool:
         """False for a false box: one that is brief, or that is faint and comes and goes."""
         is_steady = self.scans >= STEADY * (self.last.scans_so_far - self.first.scans_so_far + 1)
-        is_lasting = self.seconds_in_view >= SHORTEST_VISIT - 1e-6 and self.frames >= 3 and self.scans >= 2
-        return is_lasting and (self.sure_frames >= 3 or is_steady)
+        is_lasting = self.seconds_in_view >= SHORTEST_VISIT and self.frames >= 3 and self.scans >= 2
+        return is_lasting and (self.seconds_sure >= SHORTEST_VISIT or is_steady)
 
     @property
     def fused_face(self) -> Face:
@@ -124,6 +122,7 @@ class Track:
         elapsed = sighting.time - self.last.time
         if unbroken and elapsed > 0:
             self.seconds_in_view += elapsed
+            self.seconds_sure += elapsed * sighting.is_sure
             measured = (sighting.centre - self.last.centre) / np.float32(elapsed)
             # Smoothed over a few tenths of a second, since boxes jitter.
             self.velocity += (measured - self.velocity) * np.float32(elapsed / (elapsed + 0.15))
@@ -132,7 +131,6 @@ class Track:
         self.last = sighting
         self.frames += 1
         self.scans += sighting.scanned
-        self.sure_frames += sighting.is_sure
         if face is not None:
             self.last_encoded, self.latest = sighting, face.encodings
             self.evidence.add(face)
@@ -145,7 +143,7 @@ class Track:
         self.evidence.absorb(other.evidence)
         self.frames += other.frames
         self.scans += other.scans
-        self.sure_frames += other.sure_frames
+        self.seconds_sure += other.seconds_sure
         self.seconds_in_view += other.seconds_in_view
         self.companions |= other.companions
         for companion in other.companions:
