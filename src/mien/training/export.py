@@ -22,7 +22,9 @@ from mien.arrays import Pixels
 from mien.errors import PackError
 from mien.packs.manifest import Pack
 from mien.packs.writing import NewFile, new_file
+from mien.training.networks.blocks import to_floats
 from mien.training.networks.encoder import FaceEncoder
+from mien.training.rounding import rounded
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -61,6 +63,7 @@ def picture_network(network: nn.Module, samples: Pixels, free_sides: bool = Fals
 
     With `float_head`, linear layers stay in floats, for outputs that need finer steps than int8 has.
     """
+    network = rounded(network, to_floats(torch.tensor(samples)))
     model = to_onnx(network, {"planes": torch.zeros(1, 3, *samples.shape[1:3])}, free_sides)
     _take_pixels(model)
     floats = [node.name for node in model.graph.node if float_head and node.op_type == "Gemm"]

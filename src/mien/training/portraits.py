@@ -10,7 +10,7 @@ from torch.nn import functional
 from mien.training.augment import chance, full_precision, relight, smooth_noise, uniform
 from mien.training.corpus import PORTRAIT_SIDE, Corpus
 from mien.training.networks.blocks import compiled, to_floats
-from mien.vision.alignment import CROP_SIDE, MIRRORED_ORDER, TEMPLATE, fit_similarity, transform
+from mien.vision.alignment import CROP_SIDE, MIRRORED_ORDER, TEMPLATE, fit_similarity, transform, turn_of
 
 SPLICED_SHARE = 0.45
 CHEEKS = (..., slice(44, 96), slice(34, 78))
@@ -49,7 +49,7 @@ class Portraits:
         self._landmarks = torch.from_numpy(np.concatenate([aligned, mirrored])).to(device)
         steps = torch.arange(CROP_SIDE, device=device).float()
         self._grid = torch.stack(torch.meshgrid(steps, steps, indexing="xy"))[None]
-        self._rate_faces()
+        self._rate_faces(torch.from_numpy(turn_of(aligned)).to(device).repeat(2))
         self.invent = compiled(self._invent, device)
 
     def pick(self, count: int) -> Tensor:
@@ -114,7 +114,7 @@ class Portraits:
         return places + (nearness[:, :, None] * (there - here)[..., None, None]).sum(1)
 
     @torch.no_grad()
-    def _rate_faces(self) -> None:
+    def _rate_faces(self, turned: Tensor) -> None:
         middle = self._grid[CHEEKS]
         tones, measures = [], []
         for faces in torch.arange(self.count, device=self.device).split(1024):
@@ -126,8 +126,6 @@ class Portraits:
             tones.append(cheeks.mean((2, 3)))
             measures.append(torch.stack([detail, unevenness, brightness], 1))
         sharp, uneven, bright = torch.cat(measures).argsort(0).argsort(0).repeat(2, 1).T / self.count
-        left, right, nose = self._landmarks[:, :3, 0].T
-        turned = (nose - (left + right) / 2).abs() / (right - left).abs().clamp(min=1)
         self._looks = torch.cat([self._landmarks.flatten(1), 15 * torch.cat(tones).repeat(2, 1)], 1)
         self._odds = ((0.3 + sharp) * (1 + 1.5 * turned.clamp(max=1))).cumsum(0)
         # Only the very darkest are held against a face, so that dark skin is as well drawn as light.

@@ -33,6 +33,13 @@ def transform(matrices: Floats, points: Floats) -> Floats:
     return points @ matrices[..., :2].swapaxes(-1, -2) + matrices[..., None, :, 2]
 
 
+def turn_of(landmarks: Floats) -> Floats:
+    """How far each face (N, 5, 2) looks aside: the nose's distance from the eyes' midline, in eye distances."""
+    left, right, nose = landmarks[:, 0], landmarks[:, 1], landmarks[:, 2]
+    across = right - left
+    return np.abs(((nose - (left + right) / 2) * across).sum(1)) / (across**2).sum(1).clip(1e-6)
+
+
 def cut(picture: Picture, windows: Floats, side: int, *, finest_level: int = 0, border: int = 0) -> Pixels:
     """Cut (N, side, side, 3) crops. Each of `windows` (N, 2, 3) maps a crop's pixels to the picture's.
 

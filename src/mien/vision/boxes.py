@@ -50,11 +50,11 @@ def overlaps(a: Floats, b: Floats) -> Floats:
     return shared / (areas(a)[:, None] + areas(b)[None] - shared).clip(1e-9)
 
 
+def survivors(boxes: Floats, scores: Floats, max_overlap: float) -> np.ndarray:
+    """Of boxes that overlap by more than `max_overlap`, the one with the best (positive) score: indices, best first."""
+    corners_and_sizes = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+    return np.asarray(cv2.dnn.NMSBoxes(corners_and_sizes.tolist(), scores.tolist(), 0, max_overlap), int)
+
+
 def suppress(found: Detections, max_overlap: float) -> Detections:
-    """Of boxes that overlap by more than `max_overlap`, keep the one that scores best. Best first."""
-    if len(found.scores) < 2:
-        return found
-    corners_and_sizes = np.hstack([found.boxes[:, :2], found.boxes[:, 2:] - found.boxes[:, :2]])
-    return found.take(
-        np.asarray(cv2.dnn.NMSBoxes(corners_and_sizes.tolist(), found.scores.tolist(), 0, max_overlap), int)
-    )
+    return found if len(found.scores) < 2 else found.take(survivors(found.boxes, found.scores, max_overlap))

@@ -5,7 +5,7 @@ import numpy as np
 
 from mien.arrays import Floats, Pixels
 from mien.vision.alignment import TEMPLATE, cut, fit_similarity, transform
-from mien.vision.boxes import NO_DETECTIONS, Detections, areas, intersections, suppress
+from mien.vision.boxes import NO_DETECTIONS, Detections, areas, intersections, suppress, survivors
 from mien.vision.pictures import Picture
 from mien.vision.runtime import Network
 
@@ -25,6 +25,7 @@ WINDOW_SPAN = 1.6
 """A window's side, in face sizes."""
 
 MOST_SCANNED_PIXELS = 4_200_000
+SMALL_PICTURE = 160_000
 LEAST_SCANNED_SIDE = 64
 PROPOSAL_LOGIT = -2.0
 MOST_PROPOSALS = 4000
@@ -40,7 +41,8 @@ class Cascade:
 
     def scan(self, picture: Picture, min_score: float) -> Detections:
         proposals = np.concatenate([self._propose(pixels, scale) for pixels, scale in _pyramid(picture)])
-        best = proposals[np.argsort(-proposals[:, 0])[:MOST_PROPOSALS]]
+        logits, centres, halves = proposals[:, 0], proposals[:, 1:3], proposals[:, 3:4] / 2
+        best = proposals[survivors(np.hstack([centres - halves, centres + halves]), logits + 1, 0.55)[:MOST_PROPOSALS]]
         return self._settle(picture, _windows(best[:, 1:3], best[:, 3], best[:, 4:]), min_score)
 
     def follow(self, picture: Picture, earlier: Detections, min_score: float) -> Detections:
@@ -86,8 +88,9 @@ def _pyramid(picture: Picture) -> list[tuple[Pixels, float]]:
     while picture.width * picture.height > MOST_SCANNED_PIXELS * 4**level:
         level += 1
     views = [(picture.level(level), 2.0**level)]
-    while min(views[-1][0].shape[:2]) > LARGEST_SIZE * 0.9:
-        level += 2
+    while min(views[-1][0].shape[:2]) > LARGEST_SIZE * 0.6:
+        # Small levels cost next to nothing, so none of them is skipped, and a large face gets several chances.
+        level += 1 if views[-1][0][..., 0].size <= SMALL_PICTURE else 2
         views.append((picture.level(level), 2.0**level))
     if (longest := max(picture.width, picture.height)) < LEAST_SCANNED_SIDE * 2:
         factor = 2 if longest >= LEAST_SCANNED_SIDE // 2 else 4

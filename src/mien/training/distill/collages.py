@@ -11,7 +11,7 @@ from torch.nn import functional
 from mien.training.augment import chance, degrade, full_precision, random_sides, relight, uniform
 from mien.training.corpus import Corpus
 from mien.training.networks.blocks import to_floats
-from mien.vision.alignment import MIRRORED_ORDER, TEMPLATE, fit_similarity
+from mien.vision.alignment import MIRRORED_ORDER, TEMPLATE, fit_similarity, turn_of
 
 SIDE = 256
 MOST_FACES_A_PICTURE = 16
@@ -32,7 +32,7 @@ class Layer(NamedTuple):
 LAYERS = (
     Layer("scenes", 1, 1.5, 0.9, backdrop=True),
     Layer("scenes", 1, 2.5, 0.35),
-    Layer("portraits", 1, 4.0, 0.1),
+    Layer("portraits", 1, 4.0, 0.15),
     Layer("scenes", 2, 1.3, 0.5),
     Layer("scenes", 4, 1.3, 0.5),
     Layer("portraits", 1, 1.3, 0.3),
@@ -91,8 +91,10 @@ class _Stock:
             # The teacher's score is near 0.9 on a plain face, and under 0.4 on most of its mistakes.
             table(np.clip((corpus.scores - 0.35) / 0.4, 0, 1), -1),
         )
+        # Pictures with faces come up more often, and those with side faces, which are rare, more often still.
         counts = np.bincount(corpus.owners, minlength=count)
-        odds = np.where(counts > MOST_FACES_A_PICTURE, 0, 1 + 2 * np.minimum(counts, 2))
+        sideways = np.bincount(corpus.owners, np.minimum(turn_of(corpus.landmarks), 1) * corpus.scores, count)
+        odds = np.where(counts > MOST_FACES_A_PICTURE, 0, 1 + 2 * np.minimum(counts, 2) + 7 * np.minimum(sideways, 1))
         self.odds = torch.from_numpy(odds.cumsum()).to(device)
 
     def pick(self, count: int) -> Tensor:

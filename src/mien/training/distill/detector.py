@@ -23,6 +23,7 @@ from mien.vision.cascade import CELL, LARGEST_SIZE, LOGIT_SCALE, SMALLEST_SIZE, 
 PROPOSALS_A_PICTURE = 10
 KNOWN_FACES_A_PICTURE = 5
 SURE = 0.6
+TILE = 64
 
 
 class DetectorRecipe(Recipe):
@@ -60,13 +61,20 @@ class DetectorRecipe(Recipe):
 
     def _losses(self) -> dict[str, Tensor]:
         pictures, faces = self._collages.draw(self._batch)
-        cells = self.scanner.cells(pictures)
+        cells = self._scan(pictures)
         proposed, known = self._proposals(cells.detach()), _around(faces)
         centres, reaches = (torch.cat(pair, 1) for pair in zip(proposed, known, strict=True))
         outputs = self.refiner(_cut(pictures, centres, reaches)).float().view(*centres.shape, -1)
         return scanner_losses(cells.flatten(1, 2), self._cells, faces) | refiner_losses(
             outputs, centres, reaches, faces
         )
+
+    def _scan(self, pictures: Tensor) -> Tensor:
+        """A share of the pictures is scanned in small tiles, since the top of a pyramid is all edges."""
+        tiled, count = len(pictures) // 4, SIDE // TILE
+        tiles = pictures[:tiled].unfold(2, TILE, TILE).unfold(3, TILE, TILE).permute(0, 2, 3, 1, 4, 5).flatten(0, 2)
+        parts = self.scanner.cells(tiles).unflatten(0, (tiled, count, count))
+        return torch.cat([parts.transpose(2, 3).flatten(3, 4).flatten(1, 2), self.scanner.cells(pictures[tiled:])])
 
     def _proposals(self, cells: Tensor) -> tuple[Tensor, Tensor]:
         logits = cells[..., 0]

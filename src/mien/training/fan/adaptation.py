@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.optim import Optimizer
 
 from mien.training.agreement import agreement, embed
-from mien.training.augment import jitter, mirror, nudged, relight, scale_augmented, shrink
+from mien.training.augment import chance, jitter, mirror, nudged, relight, scale_augmented, shrink
 from mien.training.corpus import Corpus
 from mien.training.fan.grids import COLUMNS, save_grid
 from mien.training.fan.losses import feature_loss, picture_loss
@@ -23,8 +23,8 @@ from mien.training.networks.frozen import Frozen
 from mien.training.optimizers import encoder_optimizers
 from mien.training.portraits import Portraits, TrainingFaces
 
-WEIGHTS = {"enc": 0.7, "enc_sharp": 1.0, "enc_dec": 1.0}
-MOST_DECODED = 64
+WEIGHTS = {"enc": 0.7, "enc_sharp": 1.0, "enc_dec": 1.0, "non_face": 0.03}
+MOST_DECODED = 32
 LEAST_BATCH_FOR_NORMS = 128
 
 
@@ -79,8 +79,13 @@ class Adaptation(Recipe):
         x_h, x_l = self._pairs()
         with torch.no_grad():
             f_h = self._targets(self._encode(laid_out(mirror(x_h))))
-        f_sharp, f_l = self._learn(laid_out(torch.cat([nudged(x_h), x_l]))).float().chunk(2)
-        losses = {"enc": feature_loss(f_l, f_h), "enc_sharp": feature_loss(f_sharp, f_h)}
+        pictures = torch.cat([nudged(x_h), x_l, _non_faces(x_h[: max(2, self._batch // 32)])])
+        f_sharp, f_l, f_none = self._learn(laid_out(pictures)).float().tensor_split([len(x_h), 2 * len(x_h)])
+        losses = {
+            "enc": feature_loss(f_l, f_h),
+            "enc_sharp": feature_loss(f_sharp, f_h),
+            "non_face": feature_loss(f_none, torch.zeros_like(f_none)),
+        }
         if self.dec and self.enc_z:
             some = slice(None, None, max(4, self._batch // MOST_DECODED))
             drawn = self.dec(functional.normalize(f_l[some]), self.enc_z(x_h[some]))
@@ -108,3 +113,9 @@ class Adaptation(Recipe):
         frames = self._camera.pick(unpaired)
         others = portraits.real(portraits.pick_of(self._sharp_label[self._camera.labels[frames]]))
         return torch.cat([x_h, others]), torch.cat([x_l, relight(jitter(self._camera.real(frames), 0.5), 0.5)])
+
+
+def _non_faces(faces: Tensor) -> Tensor:
+    """What a detector's mistakes look like: faces on their side or head, and parts of them. Their quality is 0."""
+    turned = torch.where(chance(faces, 0.5), faces.flip(-2), mirror(faces.transpose(-1, -2)))
+    return jitter(turned, 10 * torch.rand(len(faces), 1, device=faces.device))

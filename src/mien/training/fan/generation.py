@@ -11,7 +11,7 @@ from torch.optim import Adam, Optimizer
 from mien.training.agreement import embed
 from mien.training.augment import jitter, mirror, random_sides, shrink
 from mien.training.fan.grids import COLUMNS, save_grid
-from mien.training.fan.losses import confusion_loss, feature_loss, gan_loss, picture_loss, symmetry_loss
+from mien.training.fan.losses import confusion_loss, feature_loss, gan_loss, picture_loss, symmetry_loss, texture_loss
 from mien.training.loop import Recipe, Update
 from mien.training.networks.blocks import channels_last, compiled, laid_out
 from mien.training.networks.fan import STYLE_DIMENSIONS, Discriminator, Generator, Vignette
@@ -19,8 +19,8 @@ from mien.training.networks.frozen import Frozen
 from mien.training.optimizers import muon_and_adamw
 from mien.training.portraits import Portraits, TrainingFaces
 
-WEIGHTS = {"dec": 10.0, "frontal": 5.0, "symmetry": 6.0, "id": 0.5, "id_normalised": 1.5, "z": 3.0, "gan": 0.15}
-STYLE_NOISE = 0.35
+WEIGHTS = {"dec": 10, "frontal": 4, "symmetry": 5, "id": 0.3, "id_normalised": 1.0, "z": 3, "gan": 0.3, "texture": 0.6}
+STYLE_NOISE = 0.2
 """Noise on z limits what it can carry, so that Dec takes the person from f."""
 PSEUDO_PEOPLE = 256
 
@@ -52,7 +52,7 @@ class Generation(Recipe):
         self._encode, self._decode = compiled(self.enc_h.forward, device), compiled(self.dec.forward, device)
         self._generator_optimizers = muon_and_adamw([self.enc_z, self.dec], self._rate, momentum=0.8)
         self._fc_optimizer = Adam(self.fc.parameters(), 1e-2)
-        self._dis_optimizers = [Adam(self.dis.parameters(), 4e-4, (0.5, 0.99))] if self.dis else []
+        self._dis_optimizers = [Adam(self.dis.parameters(), 6e-4, (0.5, 0.99))] if self.dis else []
         return [*self._generator_optimizers, self._fc_optimizer, *self._dis_optimizers]
 
     def updates(self, progress: float) -> Iterator[Update]:
@@ -80,12 +80,16 @@ class Generation(Recipe):
             "z": confusion_loss(self.fc(z)),
         }
         if self.dis:
-            losses["gan"] = self._judged(drawn[: 2 * count], real=True)
+            logits, drawn_maps = self.dis.with_maps(laid_out(drawn[: count + len(real)]))
+            real_logits, real_maps = self.dis.with_maps(laid_out(self.vignette(real)))
+            losses["gan"] = self._gan_loss(logits, real=True)
+            losses["texture"] = texture_loss([m[:count] for m in drawn_maps], [m[:count] for m in real_maps])
         yield Update(self._generator_optimizers, {name: WEIGHTS[name] * loss for name, loss in losses.items()})
 
         yield Update([self._fc_optimizer], {"fc": functional.cross_entropy(self.fc(z.detach()), identities)})
         if self.dis:
-            dis = self._judged(self.vignette(real), real=True) + self._judged(drawn[: 2 * count].detach(), real=False)
+            logits = self.dis(laid_out(drawn[: count + len(real)].detach()))
+            dis = self._gan_loss(real_logits, real=True) + self._gan_loss(logits, real=False)
             yield Update(self._dis_optimizers, {"dis": dis})
 
     def validate(self, folder: Path, step: int) -> dict[str, float]:
@@ -96,13 +100,11 @@ class Generation(Recipe):
         kept = (embed(self.enc_h, normalised) * f).sum(1).mean()
         return {"identity_kept": kept.item(), "dec": picture_loss(rebuilt, self.vignette(x_h)).item()}
 
-    def _judged(self, pictures: Tensor, real: bool) -> Tensor:
+    def _gan_loss(self, logits: Tensor, real: bool) -> Tensor:
         """The GAN loss on a batch of faces in any pose followed by frontal ones, each before its own plane of Dis."""
-        assert self.dis is not None
-        logits = self.dis(laid_out(pictures))
         return gan_loss(logits[: self._batch, 0], real) + gan_loss(logits[self._batch :, 1], real)
 
 
 def _disturbed(pictures: Tensor) -> Tensor:
     """Enc_H sees Dec's work mirrored, shifted and softened, so that L_id is met by a face and not by a fine pattern."""
-    return shrink(jitter(mirror(pictures)), random_sides(len(pictures), 36, 112, pictures.device))
+    return shrink(jitter(mirror(pictures)), random_sides(len(pictures), 32, 112, pictures.device))

@@ -29,3 +29,9 @@ def symmetry_loss(pictures: Tensor) -> Tensor:
     """How far a picture's coarse shape and light differ from its mirror image's."""
     coarse = functional.avg_pool2d(pictures.float(), 4)
     return picture_loss(coarse, coarse.flip(-1))
+
+
+def texture_loss(maps: list[Tensor], targets: list[Tensor]) -> Tensor:
+    """How far Dis's feature maps of drawn pictures are from the true ones': it rewards edges that L_dec blurs."""
+    pairs = ((own.float(), target.detach().float()) for own, target in zip(maps, targets, strict=True))
+    return torch.stack([(own - target).abs().mean() / target.abs().mean() for own, target in pairs]).mean()

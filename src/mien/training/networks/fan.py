@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.parametrizations import spectral_norm
 
 from mien.training.networks.blocks import Residual, conv
@@ -68,13 +69,20 @@ class Discriminator(nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        layers: list[nn.Module] = []
-        for inputs, outputs in (3, 48), (48, 96), (96, 192), (192, 256):
-            layers += [spectral_norm(nn.Conv2d(inputs, outputs, 4, 2, 1)), nn.LeakyReLU(0.2)]
-        self.layers = nn.Sequential(*layers, nn.Conv2d(256, 2, 5, padding=2))
+        widths = (3, 48), (48, 96), (96, 192), (192, 256)
+        self.layers = nn.ModuleList(spectral_norm(nn.Conv2d(inputs, outputs, 4, 2, 1)) for inputs, outputs in widths)
+        self.verdict = nn.Conv2d(256, 2, 5, padding=2)
+
+    def with_maps(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
+        maps = []
+        for layer in self.layers:
+            # Held to a slope of 1, Dis could not react to faint blemishes.
+            x = functional.leaky_relu(1.7 * layer(x), 0.2)
+            maps.append(x)
+        return self.verdict(x), maps
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.layers(x)
+        return self.with_maps(x)[0]
 
 
 class Generator(nn.Module):
