@@ -69,7 +69,7 @@ def speed(clip: Path, gallery: mien.Gallery, models: Path) -> dict:
         "megabits_per_second": round(clip.stat().st_size * 8e-6 / SECONDS, 1),
         "frames_per_second": rate,
         "frames_per_second_annotating": annotating,
-        "faces_per_frame": round(sum(visit.frames for visit in visits) / (SECONDS * RATE), 2),
+        "faces_in_view": round(sum(visit.end - visit.start for visit in visits) / SECONDS, 2),
         "people": SECONDS // STAY * LANES,
         "events": len(visits),
         "people_named": len({visit.name for visit in visits} - {None}),

@@ -5,13 +5,13 @@ from fractions import Fraction
 import av
 import numpy as np
 
-from scenes import orl_photo, scene
+from scenes import orl_photo, scaled, scene
 
 SIZE = (480, 240)
 RATE = 10
 
 
-def stay(person, start, end, place, to=None, photos=(2, 3)):
+def stay(person, start, end, place, to=None, photos=(2, 3), size=1):
     """An ORL person in view from `start` to `end` seconds, standing at `place` or walking from there `to` another."""
 
     def at(time):
@@ -19,7 +19,7 @@ def stay(person, start, end, place, to=None, photos=(2, 3)):
             return None
         share = (time - start) / (end - start)
         corner = np.round(np.add(place, share * np.subtract(to or place, place))).astype(int)
-        return orl_photo(person, photos[int(share * len(photos))]), tuple(corner.tolist())
+        return scaled(orl_photo(person, photos[int(share * len(photos))]), size), tuple(corner.tolist())
 
     return at
 

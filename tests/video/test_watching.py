@@ -47,6 +47,17 @@ def test_one_event_a_visit_with_its_times_and_best_crop(visits, gallery):
         pytest.param([stay(ADA, 0, 1, LEFT), stay(STRANGER, 2, 3, LEFT)], ["", "Ada"], id="another takes the place"),
         pytest.param([stay(ADA, 0, 3, LEFT, RIGHT), stay(BEN, 0, 3, RIGHT, LEFT)], ["Ada", "Ben"], id="crossing"),
         pytest.param([stay(ADA, 0, 3, MIDDLE), stay(STRANGER, 0, 3, RIGHT, LEFT)], ["", "Ada"], id="hidden a moment"),
+        pytest.param(
+            [
+                stay(person, start, start + 0.8, LEFT, photos=[1], size=0.22)
+                for person, start in ((5, 0), (13, 1), (7, 2))
+            ],
+            ["", "", ""],
+            id="small faces in turn",
+        ),
+        pytest.param(
+            [stay(13, start, start + 1, LEFT, photos=[1], size=0.22) for start in (0, 2)], [""], id="small face returns"
+        ),
         pytest.param([stay(ADA, 1, 1.3, LEFT)], [], id="three frames only"),
         pytest.param([stay(ADA, 0, 3, LEFT), stay(ADA, 0, 2, RIGHT, photos=[5])], ["", "Ada"], id="look-alikes"),
     ],
@@ -60,6 +71,15 @@ def test_people_who_meet_and_turn_back_keep_their_own_visits(visits):
     stays += [stay(BEN, 0, 1.5, RIGHT, MIDDLE), stay(BEN, 1.5, 2.5, MIDDLE, RIGHT)]
     ends = {visit.name: visit.end for visit in visits(frames_of(3, *stays))}
     assert ends == pytest.approx({"Ada": 2.9, "Ben": 2.4}, abs=0.05)
+
+
+@pytest.mark.parametrize("rate", [10, 30])
+def test_small_faces_that_hurry_past_each_other_are_one_visit_each(gallery, tmp_path, rate):
+    """Nine face widths a second is a walk across the view."""
+    stays = stay(ADA, 0, 1.2, (0, 60), (420, 60), size=0.5), stay(STRANGER, 0, 1.2, (420, 80), (0, 80), size=0.5)
+    visits = list(mien.watch(write_clip(tmp_path / "clip.mp4", frames_of(1.2, *stays, rate=rate), rate), gallery))
+    assert names(visits) == ["", "Ada"]
+    assert all(visit.end - visit.start > 1 for visit in visits)
 
 
 def test_a_longer_absence_than_the_gap_makes_two_visits(visits):

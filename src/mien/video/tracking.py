@@ -12,7 +12,7 @@ import numpy as np
 from mien.arrays import Floats
 from mien.engine import Engine
 from mien.matching.linking import cosine_matcher
-from mien.results import Face
+from mien.results import Encodings, Face
 from mien.video.fusion import joined
 from mien.video.tracks import COASTING, Sighting, Track, glimpse
 from mien.vision.boxes import NO_DETECTIONS, Detections, overlaps, suppress
@@ -20,11 +20,13 @@ from mien.vision.pictures import Picture
 
 SCAN_INTERVAL = 0.2
 """Seconds between scans of the whole frame. In between, known faces are followed."""
+LOOK_INTERVAL = 0.05
+"""Frames closer together than this show nothing new."""
 SAME_BOX = 0.3
 NEAR = 0.8
 """Distances are in face sizes."""
-SPEED = 4.0
-"""Face sizes a second by which the search for a missed face widens."""
+SPEED = 10.0
+"""Face sizes a second, a brisk walk, by which the search for a missed face widens."""
 FARTHEST = 3.0
 SURE_SCORE, YUNET_SURE_SCORE = 0.99, 0.8
 """A video gives a false box thousands of tries at the score that one picture asks, so a visit asks more."""
@@ -41,7 +43,7 @@ class Tracker:
         self.in_view: list[Track] = []
         """The tracks that the last frame showed."""
         self._engine, self._gap, self._on_merge = engine, gap, on_merge
-        self._last_scan, self._scans = -math.inf, 0
+        self._last_look, self._last_scan, self._scans = -math.inf, -math.inf, 0
         detector = engine.pack.files.get("detector")
         self._sure_score = YUNET_SURE_SCORE if detector and detector.kind == "yunet" else SURE_SCORE
         # The more that position says for a link, the less its looks have to.
@@ -51,10 +53,13 @@ class Tracker:
 
     def wants_frame(self, time: float) -> bool:
         """With no face to follow, the frames between scans need not be looked at."""
-        return self._scan_is_due(time) or bool(self._followed(time))
+        return time - self._last_look >= LOOK_INTERVAL - 1e-3 and (
+            self._scan_is_due(time) or bool(self._followed(time))
+        )
 
     def update(self, picture: Picture, time: float, clock: datetime | None = None) -> None:
         found, scanned = self._find(picture, time)
+        self._last_look = time
         sightings = [
             Sighting(time, clock, found.take([index]), glimpse(picture, box), index < scanned, self._scans, is_sure)
             for index, (box, is_sure) in enumerate(
@@ -98,17 +103,20 @@ class Tracker:
 
     def _find(self, picture: Picture, time: float) -> tuple[Detections, int]:
         """The frame's faces, and how many of them, from the first, a full scan found."""
-        scanned = NO_DETECTIONS
-        if self._scan_is_due(time):
-            scanned, self._last_scan = self._engine.locate(picture), time
-            self._scans += 1
         expected = _stacked([track.expected(time) for track in self._followed(time)])
+        if not self._scan_is_due(time):
+            followed = self._follow(picture, expected)
+            # A face that slips away may only have moved fast, so it is looked for everywhere at once.
+            if len(followed.scores) >= len(self.in_view):
+                return followed, 0
+        scanned, self._last_scan = self._engine.locate(picture), time
+        self._scans += 1
         # A scan misses faint faces that a look at the right place still finds.
-        missed = _apart(expected, scanned)
-        if not len(missed.scores):
-            return scanned, len(scanned.scores)
-        followed = _apart(suppress(self._engine.locate(picture, near=missed), SAME_BOX), scanned)
-        return _stacked([scanned, followed]), len(scanned.scores)
+        missed = _apart(self._follow(picture, _apart(expected, scanned)), scanned)
+        return _stacked([scanned, missed]), len(scanned.scores)
+
+    def _follow(self, picture: Picture, expected: Detections) -> Detections:
+        return suppress(self._engine.locate(picture, near=expected), SAME_BOX) if len(expected.scores) else expected
 
     def _distances(self, sightings: list[Sighting], time: float) -> Floats:
         """How far (sightings, tracks) each face is from where each track expects its own, in place and in size."""
@@ -153,12 +161,7 @@ class Tracker:
         """The face's similarity to the track, or None if it is too low for one person."""
         views = joined([track.evidence.fused, track.latest])
         cosines = views.embeddings @ face.embedding
-        matcher = self._unbroken if unbroken else self._nearby
-        needed = matcher.thresholds(face.encodings, views)
-        if not matcher.is_clear(min(face.quality, float(views.qualities.min()))):
-            # Poor faces seldom reach a threshold that would prove them the same. Here position speaks for the link,
-            # so it is enough that they keep half of the similarity that their qualities allow.
-            needed = np.minimum(needed, 0.5 * face.quality * views.qualities)
+        needed = (self._unbroken if unbroken else self._nearby).thresholds(_as_clear(face.encodings), _as_clear(views))
         return float(cosines.max()) if (cosines >= needed).any() else None
 
     def _rejoin(self, track: Track) -> None:
@@ -167,15 +170,31 @@ class Tracker:
         others = [other for other in self.tracks if other not in apart]
         if not others:
             return
-        theirs = joined(other.evidence.fused for other in others)
-        cosines = theirs.embeddings @ track.evidence.fused.embeddings[0]
-        margins = cosines - self._anywhere.thresholds(track.evidence.fused, theirs)
+        ours, theirs = track.evidence.fused, joined(other.evidence.fused for other in others)
+        needed = self._anywhere.thresholds(ours, theirs)
+        # A face that comes back is often half hidden at first, so its link to the place gets another hearing.
+        if any(nearby := [_resumes(track, other) for other in others]):
+            needed = np.where(nearby, self._nearby.thresholds(_as_clear(ours), _as_clear(theirs)), needed)
+        margins = theirs.embeddings @ ours.embeddings[0] - needed
         if margins.max() >= 0:
             earlier, later = sorted([track, others[margins.argmax()]], key=self.tracks.index)
             earlier.absorb(later)
             self._on_merge(earlier, later)
             self.in_view = [earlier if each is later else each for each in self.in_view]
             self.remove(later)
+
+
+def _as_clear(faces: Encodings) -> Encodings:
+    """Poor faces must reach a very high threshold to be proved the same. Where position speaks for a link, that of
+    clear faces will do: frames of one video are far more alike than photos are, however poor."""
+    return Encodings(faces.embeddings, np.ones_like(faces.qualities))
+
+
+def _resumes(track: Track, other: Track) -> bool:
+    """Whether a young track began after the other's face was last seen, and near there."""
+    start, end = track.first, other.last
+    is_near = np.linalg.norm(start.centre - end.centre) < FARTHEST * max(start.size, end.size)
+    return bool(is_near and end.time < start.time and track.seconds_in_view < 2 * COASTING)
 
 
 def _stacked(parts: list[Detections]) -> Detections:

@@ -120,13 +120,14 @@ class Track:
     def extend(self, sighting: Sighting, face: Face | None, *, unbroken: bool) -> None:
         """`face` is the sighting's encoding, if it has one; `unbroken`, whether the frame before showed the face."""
         elapsed = sighting.time - self.last.time
-        if unbroken and elapsed > 0:
+        if unbroken:
             self.seconds_in_view += elapsed
             self.seconds_sure += elapsed * sighting.is_sure
+        if unbroken or elapsed <= COASTING:
             measured = (sighting.centre - self.last.centre) / np.float32(elapsed)
-            # Smoothed over a few tenths of a second, since boxes jitter.
-            self.velocity += (measured - self.velocity) * np.float32(elapsed / (elapsed + 0.15))
-        elif elapsed > COASTING:
+            # Boxes jitter, so after the first steps the velocity is smoothed over a few tenths of a second.
+            self.velocity += (measured - self.velocity) * np.float32(max(1 / self.frames, elapsed / (elapsed + 0.15)))
+        else:
             self.velocity[:] = 0
         self.last = sighting
         self.frames += 1

@@ -25,7 +25,7 @@ class Visit(Match):
     """The same by the clock, if the source is live."""
     ended_at: datetime | None
     frames: int
-    """How many frames showed the face."""
+    """How many of the frames that were looked at showed the face."""
 
     @property
     def id(self) -> str:

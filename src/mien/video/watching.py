@@ -82,7 +82,9 @@ def _advance(
     if early or video:
         yield from filter(None, [namer.look(track) for track in tracker.in_view])
     if video:
-        video.add(frame.picture.level(), frame.time, [_label(t, namer) for t in tracker.in_view if t.is_visit])
+        video.add(
+            frame.picture.level(), frame.time, [_label(t, frame.time, namer) for t in tracker.in_view if t.is_visit]
+        )
 
 
 def _conclude(tracks: Iterable[Track], tracker: Tracker, namer: Namer) -> Iterator[Visit]:
@@ -93,7 +95,7 @@ def _conclude(tracks: Iterable[Track], tracker: Tracker, namer: Namer) -> Iterat
             yield visit
 
 
-def _label(track: Track, namer: Namer) -> Label:
+def _label(track: Track, time: float, namer: Namer) -> Label:
     match = namer.so_far(track)
     assert match is not None
-    return Label(track.last.found.boxes[0], caption(match), match.decision)
+    return Label(track.expected(time).boxes[0], caption(match), match.decision)
