@@ -37,7 +37,7 @@ from mien.training.settings import LossName, LossSettings, Settings
 from mien.training.siamese import train_siamese
 from mien.vision.alignment import CROP_SIDE
 
-SCRATCH_PEOPLE, SCRATCH_STEPS = 300, 100
+SCRATCH_PEOPLE, SCRATCH_STEPS = 300, 75
 SHIFTED_TESTED, SHIFTED_SIDE, SHIFTED_NOISE = 100, 32, 20
 GALLERY_SIZE = 1000
 
@@ -114,7 +114,10 @@ def scratch(engine: Engine, work: Path, options: argparse.Namespace) -> dict:
     table, cache = frontal_list(options.cfp, work, SCRATCH_PEOPLE), work / "aligned-faces"
     _, held = load_people(table, engine, cache, say).split(Settings.hold_out, Settings.seed)
     runs = {"control": (LossSettings(), Settings(25, learning_rate=1e-12, from_scratch=True))}
-    runs |= {name: (LossSettings(name), Settings(SCRATCH_STEPS, from_scratch=True)) for name in get_args(LossName)}
+    runs |= {
+        name: (LossSettings(name), Settings(options.steps or SCRATCH_STEPS, from_scratch=True))
+        for name in get_args(LossName)
+    }
     result = {"people tested": len(held)}
     for name, (loss, settings) in runs.items():
         trained, run = tune(table, work / f"scratch-{name}", engine, loss, settings)
@@ -184,7 +187,9 @@ def main() -> None:
     parser.add_argument("part", choices=parts)
     for folder in ("cfp", "lfw", "people", "work", "out"):
         parser.add_argument(f"--{folder}", type=Path)
-    parser.add_argument("--steps", type=int, help="for shifted and small; by default, validation stops the run")
+    parser.add_argument(
+        "--steps", type=int, help=f"by default {SCRATCH_STEPS} from scratch; validation stops the others"
+    )
     options = parser.parse_args()
     part = parts[options.part]
     if missing := [f"--{name}" for name in PARTS[part] if getattr(options, name) is None]:

@@ -125,7 +125,7 @@ def test_an_earlier_pack_is_never_replaced(run, folder_of, tmp_path, engine):
         (("siamese", "--loss", "circle", "--mining", "all"), "belong to the triplet loss"),
         (("siamese", "--loss", "softmax-ml2", "--margin", 1), "has no margin"),
         (("siamese", "--steps", 5, "--minutes", 1), "not both"),
-        (("siamese", "--learning-rate", "nan"), "learning rate must be above 0"),
+        (("siamese", "--learning-rate", 0), "learning rate must be above 0"),
         (("head", "--hold-out", 1), "between 0 and 1"),
         (("head", "--from-scratch"), "jointly"),
     ],

@@ -60,7 +60,7 @@ def cross_entropy(logits, label):
     return sum(logit.exp() for logit in logits).log() - logits[label]
 
 
-def plain_arcface(features, labels, weights, m=0.5, scale=64):
+def plain_arcface(features, labels, weights, m=0.5, scale=16):
     terms = []
     for feature, label in zip(features, labels, strict=True):
         cosines = [cosine(feature, column) for column in weights.T]

@@ -54,7 +54,7 @@ def align_photos(photos: Sequence[Path], engine: Engine | None, folder: Path) ->
 
 
 def _key(photos: Sequence[Path], engine: Engine | None) -> str:
-    detector = engine and engine.pack.files.get("detector", "builtin")
+    detector = engine.pack.files.get("detector", "builtin") if engine else None
     return sha256(ascii([detector, *map(_stamp, photos)]).encode())
 
 

@@ -26,6 +26,7 @@ from mien.training.siamese import Siamese
 
 WEIGHT_SPREAD = 0.2
 """How far one feature's weight is expected to lie from the common one, as a share of it."""
+HEAD_RATE = 0.02
 ENCODE_AT_ONCE = 256
 
 
@@ -37,7 +38,6 @@ class PairLoss(IdentityLoss):
     """
 
     steepness = 16
-    learning_rate = 0.02
 
     def __init__(self, kind: HeadKind, dimensions: int, pictures: int) -> None:
         super().__init__()
@@ -45,6 +45,9 @@ class PairLoss(IdentityLoss):
         self.factors = nn.Parameter(torch.ones(dimensions * (2 if kind == "chi2" else 1)))
         self.log_slope = nn.Parameter(torch.tensor(math.log(20.0)))
         self.boundary = nn.Parameter(torch.tensor(0.95 if kind == "l1" else 0.8))
+
+    def own_rate(self, encoder_rate: float) -> float:
+        return HEAD_RATE
 
     def coefficients(self) -> tuple[Tensor, Tensor]:
         """w and b. Over the root of the dimensions, either phi sums to about 1 for two strangers."""
@@ -93,7 +96,7 @@ class FrozenHead(Recipe):
 
     def start(self, device: torch.device) -> list[Optimizer]:
         self.device = device
-        return [Adam(self.parameters(), self.job.settings.learning_rate or self.criterion.learning_rate)]
+        return [Adam(self.parameters(), self.job.settings.learning_rate or HEAD_RATE)]
 
     def updates(self, progress: float) -> Iterator[Update]:
         rows, labels = self.job.trained.draw(self.job.settings.batch_people, self.job.settings.batch_pictures)

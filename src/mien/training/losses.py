@@ -16,10 +16,8 @@ class IdentityLoss(nn.Module, ABC):
 
     steepness: float
     """About how fast the loss changes with a cosine. A term that is added to it is scaled by this."""
-    learning_rate = 1e-3
-    """What suits the loss's own weights."""
     has_centres = False
-    """Whether those weights are one vector a person."""
+    """Whether its own weights are one vector a person."""
 
     def forward(self, features: Tensor, labels: Tensor) -> Tensor:
         # The margins are finer than bfloat16 resolves.
@@ -29,10 +27,14 @@ class IdentityLoss(nn.Module, ABC):
     @abstractmethod
     def measure(self, features: Tensor, labels: Tensor) -> Tensor: ...
 
-    def start_from(self, centres: Tensor) -> None:
-        """Fit the loss's own weights to a trained encoder, given each person's mean embedding (people, D).
+    def own_rate(self, encoder_rate: float) -> float:
+        """The learning rate of the loss's own weights. A person is in few batches, and must keep up in those."""
+        return 10 * encoder_rate
 
-        Random ones would drag that encoder out of its embedding space.
+    def start_from(self, centres: Tensor) -> None:
+        """Fit the loss's own weights to an encoder, given each person's mean embedding (people, D).
+
+        Random ones are slow to learn from, and would drag a trained encoder out of its embedding space.
         """
 
 
@@ -77,10 +79,14 @@ class _SteadyArcFace(losses.ArcFaceLoss):
 
 
 class ArcFace(IdentityLoss):
-    """Deng et al. 2019: cross-entropy over scaled cosines, with `margin` radians added to the own person's angle."""
+    """Deng et al. 2019: cross-entropy over scaled cosines, with `margin` radians added to the own person's angle.
 
-    def __init__(self, people: int, dimensions: int, margin: float = 0.5, scale: float = 64) -> None:
+    The scale grows with the number of people. The paper's 64 is for a great many, and stalls a small set.
+    """
+
+    def __init__(self, people: int, dimensions: int, margin: float = 0.5) -> None:
         super().__init__()
+        scale = max(16, 4.5 * math.log(people))
         self.steepness, self.has_centres = scale, True
         self.loss = _SteadyArcFace(people, dimensions, math.degrees(margin), scale)
         self.start_from(torch.randn(people, dimensions))

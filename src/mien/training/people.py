@@ -106,7 +106,7 @@ class People:
         """Changes when any crop does, or who it belongs to."""
         digest = hashlib.sha256()
         for own in self.rows:
-            digest.update(hashlib.sha256(self.crops[own]).digest())
+            digest.update(hashlib.sha256(self.crops[own].data).digest())
         return digest.hexdigest()[:16]
 
 

@@ -1,15 +1,18 @@
 """Siamese training: one encoder for every picture, taught by an identity loss on batches of P people x K pictures."""
 
 import copy
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
-from torch.optim import AdamW, Optimizer
+from torch.nn.utils import fuse_linear_bn_eval
+from torch.optim import Adam, Optimizer
 
 from mien.arrays import Floats, Pixels
 from mien.packs.writing import NewFile, files_of
@@ -22,12 +25,12 @@ from mien.training.losses import IdentityLoss, make_loss
 from mien.training.networks.blocks import to_floats, to_pixels
 from mien.training.networks.encoder import FaceEncoder
 from mien.training.networks.frozen import Frozen
+from mien.training.optimizers import encoder_optimizers
 from mien.training.people import Rows
 from mien.training.settings import LossSettings, Settings
 from mien.training.workshop import DETECTOR_ROLES, GENERATOR_ROLES
 
-TUNING_RATE, SCRATCH_RATE = 1e-4, 1e-3
-TYPICAL_WEIGHT = 0.03
+TUNING_RATE, SCRATCH_RATE = 2e-4, 1e-3
 LENGTH_WEIGHT = 4
 DEGRADED_SHARE = 0.125
 CENTRE_PICTURES = 4
@@ -47,7 +50,12 @@ class Siamese(Recipe):
         self.encoder = FaceEncoder() if job.settings.from_scratch else load_encoder(job.parent)
         self.encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.original = None if job.settings.from_scratch else Frozen(copy.deepcopy(self.encoder))
+        centred = criterion.has_centres and not self.original
+        self.neck = _neck(self.encoder.project.out_features) if centred else nn.Identity()
         self.held_rows, self.held_labels = validation_faces(job.held)
+
+    def train(self, mode: bool = True) -> Self:
+        return super().train(mode and not self.original)
 
     def identity(self) -> dict[str, object]:
         return self.job.identity() | dict(self.choices)
@@ -57,27 +65,21 @@ class Siamese(Recipe):
         self.eval()
         held = self._embed(self.held_rows)
         self.error_before = separation(*pair_scores(held @ held.T, self.held_labels))["eer"]
-        if self.original and self.criterion.has_centres:
+        if self.criterion.has_centres:
+            self.train()
             self.criterion.start_from(self._centres())
         rate = self.job.settings.learning_rate or (TUNING_RATE if self.original else SCRATCH_RATE)
-        # Adam moves every weight about as far, so a layer of small weights needs a rate in proportion.
-        groups = [
-            {"params": [weight], "lr": rate * weight.std().item() / TYPICAL_WEIGHT}
-            for weight in self.encoder.parameters()
-            if weight.ndim > 1
-        ]
-        groups.append({"params": [weight for weight in self.encoder.parameters() if weight.ndim == 1]})
-        groups.append({"params": list(self.criterion.parameters()), "lr": self.criterion.learning_rate})
-        return [AdamW(groups, rate, weight_decay=0 if self.original else 0.05, fused=True)]
+        # With batch norm frozen, Adam's steps add up across a layer and throw the outputs about. Muon's do not.
+        own = [{"params": list(self.criterion.parameters())}]
+        return [*encoder_optimizers(self.encoder, rate), Adam(own, self.criterion.own_rate(rate))]
 
     def updates(self, progress: float) -> Iterator[Update]:
         settings = self.job.settings
         crops, labels = self.job.trained.batch(settings.batch_people, settings.batch_pictures, self.device)
-        pictures = _varied(to_floats(crops))
-        if self.original:
-            self.encoder.eval()
-        features = self.encoder(pictures).float()
-        losses = {"identity": self.criterion(features, labels)}
+        # Poor copies get no identity loss, which they would swamp. The anchor keeps the encoder as it was on them.
+        pictures = _varied(crops, math.ceil(DEGRADED_SHARE * len(crops)) if self.original else 0)
+        features = self._features(pictures)
+        losses = {"identity": self.criterion(features[: len(labels)], labels)}
         if self.original:
             direction, length = drift(features, self.original(pictures).float())
             steepness = self.criterion.steepness
@@ -94,8 +96,11 @@ class Siamese(Recipe):
         """The new pack's: the trained encoder, and whatever of the parent's still fits it."""
         job, parent = self.job, self.job.parent
         if not self.original:
+            encoder = copy.deepcopy(self.encoder)
+            if isinstance(self.neck, nn.BatchNorm1d):
+                encoder.project = fuse_linear_bn_eval(encoder.project, self.neck)
             detector = files_of(parent, *DETECTOR_ROLES)
-            return detector | encoder_files(self.encoder, self._samples(), Provenance(job.training_data), "arcface")
+            return detector | encoder_files(encoder, self._samples(), Provenance(job.training_data), "arcface")
         if step == 0:
             job.report("no step did better on the held-out people, so the pack keeps the starting encoder")
             return files_of(parent)
@@ -104,10 +109,13 @@ class Siamese(Recipe):
         kept = files_of(parent, *DETECTOR_ROLES, *GENERATOR_ROLES)
         return kept | encoder_files(self.encoder, self._samples(), provenance, start.kind)
 
+    def _features(self, pictures: Tensor) -> Tensor:
+        return self.neck(self.encoder(pictures).float())
+
     @torch.no_grad()
     def _embed(self, rows: Rows) -> Floats:
-        chunks = (self.job.trained.crops[chunk] for chunk in np.split(rows, range(32, len(rows), 32)))
-        features = [self.encoder(to_floats(torch.from_numpy(chunk).to(self.device))) for chunk in chunks]
+        chunks = (self.job.trained.crops[chunk] for chunk in np.array_split(rows, len(rows) // 32 or 1))
+        features = [self._features(to_floats(torch.from_numpy(chunk).to(self.device))) for chunk in chunks]
         return functional.normalize(torch.cat(features)).cpu().numpy()
 
     def _centres(self) -> Tensor:
@@ -117,10 +125,10 @@ class Siamese(Recipe):
         return torch.zeros(len(people), embeddings.shape[1]).index_add(0, torch.from_numpy(labels), embeddings)
 
     def _samples(self) -> Pixels:
-        """Crops that set the int8 ranges. Half are varied, so that the ranges suit more than the user's camera."""
+        """Crops that set the int8 ranges. Most are varied, so that the ranges suit more than the user's camera."""
         torch.manual_seed(self.job.settings.seed)
         crops, _ = self.job.trained.batch(RANGE_SAMPLES // 2, 2, torch.device("cpu"))
-        return torch.cat([crops, to_pixels(_varied(to_floats(crops)))]).numpy()
+        return torch.cat([crops, to_pixels(_varied(crops, len(crops) // 2))]).numpy()
 
 
 def drift(features: Tensor, original: Tensor) -> tuple[Tensor, Tensor]:
@@ -130,11 +138,19 @@ def drift(features: Tensor, original: Tensor) -> tuple[Tensor, Tensor]:
     return direction, (features.norm(dim=1) - lengths).square().mean() / lengths.square().mean()
 
 
-def _varied(pictures: Tensor) -> Tensor:
-    """A few are degraded, so that an encoder tuned on sharp photos stays good at poor ones and knows them as poor."""
-    pictures = augment.relight(augment.jitter(augment.mirror(pictures), 0.7))
-    chosen = torch.randperm(len(pictures), device=pictures.device)[: round(DEGRADED_SHARE * len(pictures)) or 1]
-    pictures[chosen] = augment.degrade(pictures[chosen], augment.random_sides(len(chosen), 8, 56, pictures.device))
+def _neck(dimensions: int) -> nn.BatchNorm1d:
+    """Centres the outputs at a length of about 1, so that a classifier cannot settle on one vector for everyone."""
+    neck = nn.BatchNorm1d(dimensions, eps=1e-8).requires_grad_(False)
+    nn.init.constant_(neck.weight, dimensions**-0.5)
+    return neck
+
+
+def _varied(crops: Tensor, degraded: int) -> Tensor:
+    """The crops mirrored, shifted and relit, followed by poor copies of so many of them."""
+    pictures = augment.relight(augment.jitter(augment.mirror(to_floats(crops)), 0.7))
+    if degraded:
+        chosen = pictures[torch.randperm(len(pictures), device=crops.device)[:degraded]]
+        pictures = torch.cat([pictures, augment.degrade(chosen, augment.random_sides(degraded, 8, 56, crops.device))])
     return pictures.contiguous(memory_format=torch.channels_last)
 
 
