@@ -1,5 +1,6 @@
 """Checking faces and adding them to a store."""
 
+import heapq
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,7 +11,7 @@ from mien.errors import AmbiguousFaceError, MienError, NoFaceError, PictureError
 from mien.gallery.crops import StoredCrop, pack_crop
 from mien.gallery.errors import BadNameError, ConflictError, PoorFaceError
 from mien.gallery.names import clean_name
-from mien.gallery.search import Searcher, stack
+from mien.gallery.search import SHORTLIST, Searcher, stack
 from mien.gallery.store import Store, StoredFace
 from mien.gallery.values import Candidate, Enrolment
 from mien.results import Face
@@ -67,7 +68,8 @@ class Enroller:
             results: list[Enrolment | ConflictError] = []
             added: dict[int, StoredFace] = {}
             for entry, shortlist in zip(entries, shortlists, strict=True):
-                rivals = shortlist[:1] + self._searcher.judge(entry.face.encodings, added, among)[:1]
+                # The index learns of this batch's faces only after the commit.
+                rivals = shortlist + self._searcher.judge(entry.face.encodings, _closest(entry.face, added), among)
                 result = self._known(entry) or _conflict(entry, rivals) or self._insert(entry)
                 if isinstance(result, Enrolment):
                     added[result.face_id] = StoredFace(entry.name, 1, entry.face.quality, entry.face.embedding)
@@ -97,6 +99,10 @@ class Enroller:
         encodings = {self._searcher.mirror.encoder: entry.face.encodings}
         face = self._store.add_face(self._store.ensure_person(entry.name), entry.crop, encodings)
         return Enrolment(entry.name, face, entry.face.quality, new=True)
+
+
+def _closest(face: Face, others: dict[int, StoredFace]) -> dict[int, StoredFace]:
+    return dict(heapq.nlargest(SHORTLIST, others.items(), key=lambda item: item[1].embedding @ face.embedding))
 
 
 def _conflict(entry: Entry, rivals: list[Candidate]) -> ConflictError | None:
