@@ -46,6 +46,7 @@ class Engine:
         self.matcher = Matcher(self.pack, policy or Policy())
         self.encoder = Encoder(Network(self.pack, "encoder", self.runtime), self.runtime)
         self._detector = _open_detector(self.pack, self.runtime)
+        self.sure_score = self._detector.sure_score
 
     def detect(self, image: Source, min_score: float | None = None) -> list[Face]:
         """Every face in a picture, largest first, each encoded."""
@@ -86,11 +87,11 @@ class Engine:
         return found._replace(boxes=inside).take(np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)])
 
     def describe(self, picture: Picture, found: Detections) -> list[Face]:
-        """Align and encode faces that `locate` found."""
+        """Align and encode faces that `locate` found. Only the first may get a second pass, so a crowd stays cheap."""
         if not len(found.scores):
             return []
         crops = align(picture, found.landmarks)
-        embeddings, qualities = self.encoder(crops)
+        embeddings, qualities = self.encoder(crops, careful=1)
         fields = found.boxes, found.landmarks, found.scores.tolist(), qualities.tolist(), embeddings, crops
         return [Face(*face) for face in zip(*fields, strict=True)]
 

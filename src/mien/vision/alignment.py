@@ -14,6 +14,8 @@ TEMPLATE = np.array(
 )
 MIRRORED_ORDER = [1, 0, 2, 4, 3]
 """The landmarks' order after a left-right flip."""
+_CENTRED_TEMPLATE = (TEMPLATE - TEMPLATE.mean(0)).view(np.complex64)[:, 0]
+_TEMPLATE_WEIGHTS = _CENTRED_TEMPLATE.conj() / np.linalg.norm(_CENTRED_TEMPLATE) ** 2
 
 
 def fit_similarity(source: Floats, target: Floats) -> Floats:
@@ -26,6 +28,11 @@ def fit_similarity(source: Floats, target: Floats) -> Floats:
     a = (centred.conj() * (w - w_mean)).sum(-1, keepdims=True) / (spread + np.float32(1e-9))
     columns = np.concatenate([a, a * np.complex64(1j), w_mean - a * z_mean], -1)
     return np.stack([columns.real, columns.imag], -2)
+
+
+def turn_and_scale(landmarks: Floats) -> np.ndarray:
+    """The turn and scale that `fit_similarity(TEMPLATE, landmarks)` finds, as complex numbers (N,), at less cost."""
+    return np.ascontiguousarray(landmarks, np.float32).view(np.complex64)[..., 0] @ _TEMPLATE_WEIGHTS
 
 
 def transform(matrices: Floats, points: Floats) -> Floats:

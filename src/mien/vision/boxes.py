@@ -26,6 +26,8 @@ NO_DETECTIONS = Detections(np.zeros((0, 4), np.float32), np.zeros((0, 5, 2), np.
 class Detector(Protocol):
     min_score: float
     """The score from which a detection counts as a face, unless the caller asks for another."""
+    sure_score: float
+    """A score that false faces seldom reach."""
 
     def scan(self, picture: Picture, min_score: float) -> Detections:
         """Every face in the picture."""
@@ -50,11 +52,11 @@ def overlaps(a: Floats, b: Floats) -> Floats:
     return shared / (areas(a)[:, None] + areas(b)[None] - shared).clip(1e-9)
 
 
-def survivors(boxes: Floats, scores: Floats, max_overlap: float) -> np.ndarray:
-    """Of boxes that overlap by more than `max_overlap`, the one with the best (positive) score: indices, best first."""
-    corners_and_sizes = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
-    return np.asarray(cv2.dnn.NMSBoxes(corners_and_sizes.tolist(), scores.tolist(), 0, max_overlap), int)
+def survivors(boxes: Floats, scores: Floats, max_overlap: float, min_score: float = 0) -> np.ndarray:
+    """Indices, best first, of the boxes over `min_score` that overlap no better one by more than `max_overlap`."""
+    rectangles = [(left, top, right - left, bottom - top) for left, top, right, bottom in boxes.tolist()]
+    return np.asarray(cv2.dnn.NMSBoxes(rectangles, scores.tolist(), min_score, max_overlap), int)
 
 
 def suppress(found: Detections, max_overlap: float) -> Detections:
-    return found if len(found.scores) < 2 else found.take(survivors(found.boxes, found.scores, max_overlap))
+    return found.take(survivors(found.boxes, found.scores, max_overlap))

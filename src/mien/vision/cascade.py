@@ -1,12 +1,18 @@
 """mien's detector. A scanner proposes faces at any rotation; a refiner sees each one upright and close up."""
 
+import cmath
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
 import cv2
 import numpy as np
 
 from mien.arrays import Floats, Pixels
-from mien.vision.alignment import TEMPLATE, cut, fit_similarity, transform
-from mien.vision.boxes import NO_DETECTIONS, Detections, areas, intersections, suppress, survivors
+from mien.vision.alignment import cut, transform, turn_and_scale
+from mien.vision.boxes import NO_DETECTIONS, Detections, areas, intersections, survivors
 from mien.vision.pictures import Picture
+from mien.vision.pyramid import Sheet, sheets
 from mien.vision.runtime import Network
 
 CELL = 8
@@ -19,110 +25,136 @@ landmarks (10)."""
 LOGIT_SCALE = 4.0
 USUAL_SIZE = 28.0
 SMALLEST_SIZE, LARGEST_SIZE = 8.0, 80.0
-"""The faces that the scanner knows. Larger ones are found on levels 4, 16, ... times smaller."""
+"""The faces that the scanner knows. Larger ones are found on the pyramid's smaller views."""
 WINDOW_SIDE = 48
 WINDOW_SPAN = 1.6
 """A window's side, in face sizes."""
 
-MOST_SCANNED_PIXELS = 4_200_000
-SMALL_PICTURE = 160_000
-LEAST_SCANNED_SIDE = 64
-PROPOSAL_LOGIT = -2.0
-MOST_PROPOSALS = 4000
+PROPOSAL_LOGIT, MOST_PROPOSALS = -2.0, 4000
+GREY_LOGIT = -3.75
+"""The scanner leans on skin colour, so a picture without any, such as an infrared one, gets a lower bar."""
+LONG_SHOT_LOGIT, LONG_SHOTS = -5.0, 5
+CROWD = 4
+WORTH_A_SECOND_LOOK = 0.1
+TURNED_PENALTY = 1.5
+"""Taken from the logit of a face on its side or head: such faces are far rarer in life than in training."""
+SETTLED = 0.15
+"""A window that is this near its face, as a share of the face's size, gives as good an answer as a second would."""
+NEIGHBOURS = np.ones((3, 3), np.uint8)
 REFINER_BATCH = 64
 HALF = WINDOW_SIDE / 2
 
 
+class Window(NamedTuple):
+    """Where a face is thought to be. Both are complex numbers, x + iy, in the picture's pixels."""
+
+    centre: complex
+    across: complex
+    """As long as the face's size, and pointing from its left eye to its right."""
+
+    def matrix(self) -> list[list[float]]:
+        step = self.across * (WINDOW_SPAN / WINDOW_SIDE)
+        origin = self.centre - step * (HALF - 0.5) * (1 + 1j)
+        return [[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]]
+
+    def is_near(self, other: "Window") -> bool:
+        return max(abs(self.centre - other.centre), abs(self.across - other.across)) < SETTLED * abs(other.across)
+
+
 class Cascade:
-    min_score = 0.7
+    min_score = 0.85
+    sure_score = 0.98
 
     def __init__(self, scanner: Network, refiner: Network) -> None:
         self._scanner, self._refiner = scanner, refiner
 
     def scan(self, picture: Picture, min_score: float) -> Detections:
-        proposals = np.concatenate([self._propose(pixels, scale) for pixels, scale in _pyramid(picture)])
-        logits, centres, halves = proposals[:, 0], proposals[:, 1:3], proposals[:, 3:4] / 2
-        best = proposals[survivors(np.hstack([centres - halves, centres + halves]), logits + 1, 0.55)[:MOST_PROPOSALS]]
-        return self._settle(picture, _windows(best[:, 1:3], best[:, 3], best[:, 4:]), min_score)
+        maps = [(sheet, self._scanner(sheet.pixels[None])[0][0]) for sheet in sheets(picture)]
+        least = GREY_LOGIT if _is_grey(maps[-1][0].pixels) else PROPOSAL_LOGIT
+        likely = _proposals(maps, least, MOST_PROPOSALS)
+        found = self._settle(picture, likely, min_score)
+        if 0 < len(found.scores) < CROWD:
+            return found
+        # The scanner now and then doubts a plain face. A picture that shows none can afford to ask about a few more
+        # peaks, and so can a crowd, whose cost is in encoding.
+        doubted = _proposals(maps, LONG_SHOT_LOGIT, len(likely) + max(len(found.scores), LONG_SHOTS))[len(likely) :]
+        more = self._settle(picture, doubted, min_score)
+        return _distinct(Detections(*map(np.concatenate, zip(found, more, strict=True))), min_score)
 
     def follow(self, picture: Picture, earlier: Detections, min_score: float) -> Detections:
         return self._settle(picture, _windows_around(earlier), min_score)
 
-    def _propose(self, pixels: Pixels, scale: float) -> Floats:
-        """Rows of logit, centre (2), size and turn (2), in the whole picture's pixels."""
-        output = self._scanner(pixels[None])[0][0]
-        _, rows, columns = output.shape
-        output = output.reshape(SCANNER_OUTPUTS, 2, 2, rows, columns)
-        logits = output[0].transpose(2, 0, 3, 1).reshape(2 * rows, 2 * columns)
-        peaks = logits >= np.maximum(cv2.dilate(logits, None), PROPOSAL_LOGIT / LOGIT_SCALE)  # type: ignore[call-overload]
-        y, x = np.nonzero(peaks)
-        found = output[:, y % 2, x % 2, y // 2, x // 2]
-        found[3] = USUAL_SIZE * scale * 4 ** found[3]
-        found[1:3] = (np.array([x, y]) + 0.5) * (CELL * scale) - 0.5 + found[1:3] * found[3] / 2
-        return found.T
-
-    def _settle(self, picture: Picture, windows: Floats, min_score: float) -> Detections:
-        """Refine, and refine again from the first answer, which centres the face and stands it upright."""
-        rough = _distinct(self._refine(picture, windows, min(min_score, 0.2)))
-        return _distinct(self._refine(picture, _windows_around(rough), min_score))
-
-    def _refine(self, picture: Picture, windows: Floats, min_score: float) -> Detections:
-        if not len(windows):
+    def _settle(self, picture: Picture, windows: list[Window], min_score: float) -> Detections:
+        """Refine. A face that lay askew or off centre in its window is refined again, from the first answer."""
+        if not windows:
             return NO_DETECTIONS
-        crops = cut(picture, windows, WINDOW_SIDE, finest_level=picture.cheapest_level)
+        found = self._refine(picture, windows)
+        kept = survivors(found.boxes, found.scores, 0.35, min(min_score, WORTH_A_SECOND_LOOK))
+        found = found.take(kept)
+        better = _windows_around(found)
+        if again := [index for index, first in enumerate(kept) if not windows[first].is_near(better[index])]:
+            for rough, fine in zip(found, self._refine(picture, [better[index] for index in again]), strict=True):
+                rough[again] = fine
+        return _distinct(found, min_score)
+
+    def _refine(self, picture: Picture, windows: list[Window]) -> Detections:
+        matrices = np.array([window.matrix() for window in windows], np.float32)
+        crops = cut(picture, matrices, WINDOW_SIDE, finest_level=picture.cheapest_level)
         batches = (crops[start : start + REFINER_BATCH] for start in range(0, len(crops), REFINER_BATCH))
         output = np.concatenate([self._refiner(batch)[0] for batch in batches])
-        scores = 1 / (1 + np.exp(-LOGIT_SCALE * output[:, 0]))
-        kept = scores >= min_score
-        windows, pairs = windows[kept], output[kept, 1:].reshape(-1, 7, 2) * HALF
-        points = transform(windows, pairs + (HALF - 0.5))
+        penalties = [TURNED_PENALTY * (across.real < 0.5 * abs(across)) for _, across in windows]
+        scores = 1 / (1 + np.exp(np.array(penalties, np.float32) - LOGIT_SCALE * output[:, 0]))
+        pairs = output[:, 1:].reshape(-1, 7, 2) * HALF
+        points = transform(matrices, pairs + (HALF - 0.5))
         # The box that holds the upright box's ellipse, once that is turned back.
-        halves = np.sqrt(((windows[..., :2] * pairs[:, 1:2]) ** 2).sum(-1))
+        halves = np.hypot(*(matrices[..., :2] * pairs[:, 1:2]).T).T
         centres = points[:, 0] + 0.5
-        return Detections(np.concatenate([centres - halves, centres + halves], 1), points[:, 2:], scores[kept])
+        return Detections(np.concatenate([centres - halves, centres + halves], 1), points[:, 2:], scores)
 
 
-def _pyramid(picture: Picture) -> list[tuple[Pixels, float]]:
-    """The pictures to scan, each with the length of its pixels in the whole picture."""
-    level = picture.cheapest_level
-    while picture.width * picture.height > MOST_SCANNED_PIXELS * 4**level:
-        level += 1
-    views = [(picture.level(level), 2.0**level)]
-    while min(views[-1][0].shape[:2]) > LARGEST_SIZE * 0.6:
-        # Small levels cost next to nothing, so none of them is skipped, and a large face gets several chances.
-        level += 1 if views[-1][0][..., 0].size <= SMALL_PICTURE else 2
-        views.append((picture.level(level), 2.0**level))
-    if (longest := max(picture.width, picture.height)) < LEAST_SCANNED_SIDE * 2:
-        factor = 2 if longest >= LEAST_SCANNED_SIDE // 2 else 4
-        views.append((np.asarray(cv2.resize(picture.level(), None, fx=factor, fy=factor), np.uint8), 1 / factor))
-    return [(_padded(pixels), scale) for pixels, scale in views]
+def _is_grey(pixels: Pixels) -> bool:
+    some = pixels[::8, ::8]
+    return float(cv2.absdiff(some[..., 0], some[..., 2]).mean()) < 3
 
 
-def _padded(pixels: Pixels) -> Pixels:
-    """Fill a small picture out to whole places of the scanner. On a large one, the strip left over is no loss."""
-    if min(pixels.shape[:2]) > LARGEST_SIZE * 2:
-        return pixels
-    below, beside = (-length % (2 * CELL) for length in pixels.shape[:2])
-    return np.asarray(cv2.copyMakeBorder(pixels, 0, below, 0, beside, cv2.BORDER_CONSTANT), np.uint8)
+def _proposals(maps: list[tuple[Sheet, Floats]], min_logit: float, most: int) -> list[Window]:
+    """Windows around the scanner's best peaks."""
+    peaks = [peak for sheet, output in maps for peak in _peaks(sheet, output, min_logit, most)]
+    squares = [(at.real, at.imag, at.real + abs(size), at.imag + abs(size)) for _, (at, size) in peaks]
+    boxes = np.array(squares, np.float32).reshape(-1, 4)
+    boxes -= (boxes[:, 2:3] - boxes[:, :1]) / 2
+    scores = np.array([1 / (1 + math.exp(-logit)) for logit, _ in peaks], np.float32)
+    return [peaks[index][1] for index in survivors(boxes, scores, 0.55)[:most]]
 
 
-def _windows(centres: Floats, sizes: Floats, turns: Floats) -> Floats:
-    """Matrices (N, 2, 3) from a window's pixels to the picture's. `turns` (N, 2) may have any length."""
-    angles = np.arctan2(turns[:, 1], turns[:, 0])
-    step = sizes * np.float32(WINDOW_SPAN / WINDOW_SIDE)
-    cos, sin, middle = step * np.cos(angles), step * np.sin(angles), HALF - 0.5
-    x, y = centres[:, 0] - middle * (cos - sin), centres[:, 1] - middle * (sin + cos)
-    return np.array([[cos, -sin, x], [sin, cos, y]]).transpose(2, 0, 1)
+def _peaks(sheet: Sheet, output: Floats, min_logit: float, most: int) -> Iterator[tuple[float, Window]]:
+    _, rows, columns = output.shape
+    cells = output.reshape(-1, 2, 2, rows, columns).transpose(0, 3, 1, 4, 2).reshape(-1, 2 * rows, 2 * columns)
+    logits = cells[0]
+    y, x = np.nonzero((logits >= cv2.dilate(logits, NEIGHBOURS)) & (logits >= min_logit / LOGIT_SCALE))
+    best = np.argsort(-logits[y, x], kind="stable")[: 4 * most]
+    y, x = y[best], x[best]
+    found = zip(cells[:, y, x].T.tolist(), x.tolist(), y.tolist(), strict=True)
+    for (logit, right, down, growth, cos, sin), column, row in found:
+        left, top, scale = sheet.patch_at(column * CELL, row * CELL)
+        size = USUAL_SIZE * scale * 4**growth
+        cell = complex((column + 0.5) * CELL - left, (row + 0.5) * CELL - top) * scale - (0.5 + 0.5j)
+        yield logit, Window(cell + complex(right, down) * size / 2, cmath.rect(size, math.atan2(sin, cos)))
 
 
-def _windows_around(found: Detections) -> Floats:
-    centres = (found.boxes[:, :2] + found.boxes[:, 2:]) / 2 - 0.5
-    return _windows(centres, np.sqrt(areas(found.boxes)), fit_similarity(TEMPLATE, found.landmarks)[..., 0])
+def _windows_around(found: Detections) -> list[Window]:
+    windows = []
+    for (left, top, right, bottom), turn in zip(
+        found.boxes.tolist(), turn_and_scale(found.landmarks).tolist(), strict=True
+    ):
+        size = math.sqrt(abs((right - left) * (bottom - top)))
+        windows.append(Window(complex(left + right - 1, top + bottom - 1) / 2, cmath.rect(size, cmath.phase(turn))))
+    return windows
 
 
-def _distinct(found: Detections) -> Detections:
+def _distinct(found: Detections, min_score: float) -> Detections:
     """One box a face: drop those that overlap a better one, or lie within or around it."""
-    found = suppress(found, 0.35)
+    found = found.take(survivors(found.boxes, found.scores, 0.35, min_score))
     if len(found.scores) < 2:
         return found
     sizes = areas(found.boxes)

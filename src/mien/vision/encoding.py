@@ -9,6 +9,7 @@ from mien.results import Encodings
 from mien.vision.alignment import CROP_SIDE
 from mien.vision.runtime import Network, Runtime
 
+SOFT_QUALITY = 0.84
 CPU_BATCH = 4
 ACCELERATOR_BATCH = 256
 
@@ -23,8 +24,19 @@ class Encoder:
     def dimensions(self) -> int:
         return int(self._network.session.get_outputs()[0].shape[-1])
 
-    def __call__(self, crops: Pixels) -> Encodings:
+    def __call__(self, crops: Pixels, careful: int | None = None) -> Encodings:
+        """A soft face among the first `careful` (all by default) is averaged with its mirror image, which steadies it."""
         crops = _checked(crops)
+        embeddings, qualities = self._once(crops)
+        if self._network.spec.kind == "mien":
+            (soft,) = np.nonzero(qualities[:careful] < SOFT_QUALITY)
+            if len(soft):
+                mirrored = self._once(np.ascontiguousarray(crops[soft, :, ::-1]))
+                embeddings[soft] = unit(embeddings[soft] + mirrored.embeddings)
+                qualities[soft] = (qualities[soft] + mirrored.qualities) / 2
+        return Encodings(embeddings, qualities)
+
+    def _once(self, crops: Pixels) -> Encodings:
         if not len(crops):
             return Encodings(np.zeros((0, self.dimensions), np.float32), np.zeros(0, np.float32))
         if len(crops) == 1:

@@ -14,6 +14,7 @@ LONGEST_SIDE = 1920
 
 class YuNet:
     min_score = 0.7
+    sure_score = 0.8
 
     def __init__(self, network: Network) -> None:
         self._network = network

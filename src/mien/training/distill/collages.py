@@ -11,7 +11,7 @@ from torch.nn import functional
 from mien.training.augment import chance, degrade, full_precision, random_sides, relight, uniform
 from mien.training.corpus import Corpus
 from mien.training.networks.blocks import to_floats
-from mien.vision.alignment import MIRRORED_ORDER, TEMPLATE, fit_similarity, turn_of
+from mien.vision.alignment import MIRRORED_ORDER, turn_and_scale, turn_of
 
 SIDE = 256
 MOST_FACES_A_PICTURE = 16
@@ -82,7 +82,7 @@ class _Stock:
             return torch.from_numpy(full).to(device)
 
         first, second = corpus.boxes.view(np.complex64).T
-        turns = np.ascontiguousarray(fit_similarity(TEMPLATE, corpus.landmarks)[..., 0]).view(np.complex64)[:, 0]
+        turns = turn_and_scale(corpus.landmarks)
         self.faces = Faces(
             table((first + second) / 2 - (0.5 + 0.5j), 0),
             table(corpus.landmarks.view(np.complex64)[..., 0], 0),
