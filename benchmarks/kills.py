@@ -125,7 +125,7 @@ class Trial:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--kills", type=int, default=200)
-    parser.add_argument("--people", type=int, default=40)
+    parser.add_argument("--people", type=int, default=20)
     parser.add_argument("--out", type=Path, default=Path("results/kills.json"))
     options = parser.parse_args()
     chance = random.Random(0)
