@@ -35,7 +35,7 @@ def align_photos(photos: Sequence[Path], engine: Engine | None, folder: Path) ->
 
     `folder` holds the result until the photos or the detector change, and nothing of an earlier list after that.
     """
-    key = _key(photos, engine)
+    key = cache_key(photos, engine)
     index, pixels = folder / "index.json", folder / "crops.bin"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -53,7 +53,7 @@ def align_photos(photos: Sequence[Path], engine: Engine | None, folder: Path) ->
     return AlignedPhotos(crops, problems)
 
 
-def _key(photos: Sequence[Path], engine: Engine | None) -> str:
+def cache_key(photos: Sequence[Path], engine: Engine | None) -> str:
     detector = engine.pack.files.get("detector", "builtin") if engine else None
     return sha256(ascii([detector, *map(_stamp, photos)]).encode())
 

@@ -95,18 +95,20 @@ def run_folder(out: Path) -> Path:
     return out.parent / f"{out.name}.run"
 
 
-def train(make_recipe: Callable[[], AnyRecipe], schedule: Schedule, folder: Path) -> tuple[AnyRecipe, dict[str, float]]:
+def train(
+    make_recipe: Callable[[], AnyRecipe], schedule: Schedule, folder: Path, identity: Mapping[str, object] | None = None
+) -> tuple[AnyRecipe, dict[str, float]]:
     """Train, resuming from the checkpoint in `folder` if there is one. Ctrl-C or a termination saves first.
 
     Returns the recipe, on the CPU and in evaluation mode, and its validation figures, with "seconds", "steps" and
-    "step": the one whose weights the recipe holds.
+    "step": the one whose weights the recipe holds. `identity` adds to the recipe's own.
     """
     processes = Processes()
     torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
     set_seed(schedule.seed)
     recipe = make_recipe().to(processes.device)
     recipe.optimizers = recipe.start(processes.device)
-    run = _Run(recipe, schedule, folder, processes)
+    run = _Run(recipe, schedule, folder, processes, identity or {})
     with run.journal, deferred_signals() as signals:
         figures = run.finish(signals)
     if figures is None:  # The signal went to another process, or its handler let this one live.
@@ -115,9 +117,11 @@ def train(make_recipe: Callable[[], AnyRecipe], schedule: Schedule, folder: Path
 
 
 class _Run:
-    def __init__(self, recipe: Recipe, schedule: Schedule, folder: Path, processes: Processes) -> None:
+    def __init__(
+        self, recipe: Recipe, schedule: Schedule, folder: Path, processes: Processes, more: Mapping[str, object]
+    ) -> None:
         self.recipe, self.schedule, self.folder, self.processes = recipe, schedule, folder, processes
-        identity = {"recipe": type(recipe).__name__, "seed": schedule.seed} | recipe.identity()
+        identity = {"recipe": type(recipe).__name__, "seed": schedule.seed} | recipe.identity() | dict(more)
         self.checkpoint = Checkpoint(folder, recipe, recipe.optimizers, identity)
         self.position, self.best = self.checkpoint.load()
         step = self.position.step
@@ -199,9 +203,11 @@ class _Run:
         weights = [weight for group in groups for weight in group["params"] if weight.requires_grad]
         torch.stack([loss.float() for loss in update.losses.values()]).sum().backward(inputs=weights)
         self.processes.average_gradients(weights)
-        for optimizer in update.optimizers:
-            optimizer.step()
-            optimizer.zero_grad()
+        # On a CPU, Muon's matrix products would otherwise take as long as a small batch does.
+        with torch.autocast("cpu", torch.bfloat16, self.bfloat16):
+            for optimizer in update.optimizers:
+                optimizer.step()
+                optimizer.zero_grad()
         self.losses |= {name: loss.detach() for name, loss in update.losses.items()}
 
     def _validate(self) -> None:

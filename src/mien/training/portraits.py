@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from mien.training.augment import chance, full_precision, relight, smooth_noise, uniform
-from mien.training.corpus import PORTRAIT_SIDE, Corpus
+from mien.training.corpus import Corpus
+from mien.training.labelling import PORTRAIT_SIDE
 from mien.training.networks.blocks import compiled, to_floats
 from mien.vision.alignment import CROP_SIDE, MIRRORED_ORDER, TEMPLATE, fit_similarity, transform, turn_of
 

@@ -12,12 +12,10 @@ from mien.arrays import Pixels
 from mien.engine import Engine
 from mien.errors import MienError
 from mien.evaluation.calibrating import write_calibrated_pack
-from mien.files import labelled_pictures, picture_files
 from mien.packs.manifest import Pack
 from mien.packs.writing import check_free, files_of
-from mien.training import corpus
 from mien.training.augment import scale_augmented
-from mien.training.corpus import Corpus
+from mien.training.corpus import PORTRAITS, SCENES, Corpus, load_corpus, portraits_in
 from mien.training.export import Provenance, encoder_files
 from mien.training.loop import AnyRecipe, Schedule, is_main_process, run_folder, train
 from mien.training.networks.blocks import to_floats, to_pixels
@@ -58,18 +56,19 @@ class Workshop:
         self._engine = Engine(labeller)
         self._cache = plan.cache or run_folder(plan.out).with_name("aligned-faces")
         self._figures: dict[str, dict[str, float]] = {}
-        self.scenes = None if plan.scenes is None else self._scenes(plan.scenes)
+        self.scenes = None if plan.scenes is None else load_corpus(plan.scenes, SCENES, self._engine, self._cache)
         everyone = self.portraits(plan.faces)
         trained, held_out = (everyone, self.portraits(plan.held_out)) if plan.held_out else _split(everyone, plan)
         self._calibration_faces = held_out
         few = held_out.take_portraits(np.arange(min(len(held_out.names), MOST_HELD_OUT)))
-        self.faces = TrainingFaces(trained, few, self.scenes and corpus.portraits_in(self.scenes))
+        self.faces = TrainingFaces(trained, few, self.scenes and portraits_in(self.scenes))
+        starts = {role: new.spec.sha256[:16] for role, new in self.files.items() if role in ("detector", "encoder")}
+        self.identity: dict[str, object] = {"data": trained.fingerprint(), "starting pack": starts}
+        """What a checkpoint must share with this run to be resumed. A recipe's own choices are added to it."""
         self.provenance = Provenance(plan.training_data or f"{len(trained.names):,} model-labelled faces", plan.licence)
 
     def portraits(self, source: Path) -> Corpus:
-        if source.suffix == ".npz":
-            return corpus.read_corpus(source, corpus.PORTRAIT_SIDE, self._engine.runtime)
-        return corpus.portraits(labelled_pictures(source), self._engine, self._cache)
+        return load_corpus(source, PORTRAITS, self._engine, self._cache)
 
     def run(self, stage: str, defaults: Defaults, make_recipe: Callable[[int, float], AnyRecipe]) -> AnyRecipe:
         """Train one stage, or resume it. `make_recipe` takes the batch and the learning rate."""
@@ -78,7 +77,8 @@ class Workshop:
         schedule = Schedule(steps, plan.minutes, max(steps // 10, 50) if steps else 1000, seed=plan.seed)
         batch, rate = plan.batch or defaults.batch, plan.learning_rate or defaults.rate
         folder = run_folder(plan.out) / stage
-        recipe, self._figures[stage] = train(lambda: make_recipe(batch, rate), schedule, folder)
+        identity = self.identity | {"batch": batch, "learning rate": rate}
+        recipe, self._figures[stage] = train(lambda: make_recipe(batch, rate), schedule, folder, identity)
         return recipe
 
     @cached_property
@@ -109,11 +109,6 @@ class Workshop:
         people = self._calibration_faces.names.tolist()
         pack, notes = write_calibrated_pack(self.plan.out, description, self.files, self.crops, people, self._parent)
         return Product(pack, self._figures, notes)
-
-    def _scenes(self, source: Path) -> Corpus:
-        if source.suffix == ".npz":
-            return corpus.read_corpus(source, corpus.SCENE_SIDE, self._engine.runtime)
-        return corpus.scenes(picture_files(source), self._engine, self._cache)
 
 
 def _split(everyone: Corpus, plan: Plan) -> tuple[Corpus, Corpus]:

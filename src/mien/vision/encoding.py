@@ -25,7 +25,7 @@ class Encoder:
         return int(self._network.session.get_outputs()[0].shape[-1])
 
     def __call__(self, crops: Pixels, careful: int | None = None) -> Encodings:
-        """A soft face among the first `careful` (all by default) is averaged with its mirror image, which steadies it."""
+        """A soft face among the first `careful` (all by default) is steadied by averaging with its mirror image."""
         crops = _checked(crops)
         embeddings, qualities = self._once(crops)
         if self._network.spec.kind == "mien":

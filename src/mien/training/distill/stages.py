@@ -23,6 +23,7 @@ def distill(plan: Plan, teacher: Pack, parts: Collection[str] = PARTS, start: Pa
     if "detector" in parts and plan.scenes is None:
         raise MienError("the detector learns from whole pictures: give a folder of scenes, or train the encoder alone")
     shop = Workshop(plan, start or teacher, teacher)
+    shop.identity["teacher"] = teacher.spec("encoder").sha256[:16]
     if "detector" in parts:
         _detector(shop, start)
     if "encoder" in parts:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import torch
-from torch.optim import Optimizer
+from torch.optim import Adam, Optimizer
 
 from mien.training.agreement import agreement, embed
 from mien.training.augment import chance, jitter, random_sides, relight, shrink
@@ -32,7 +32,8 @@ class Recognition(Recipe):
     def start(self, device: torch.device) -> list[Optimizer]:
         self._portraits = Portraits(self._faces.train, device)
         self._held_out = Portraits(self._faces.held_out, device).all_real()
-        return encoder_optimizers(channels_last(self.enc_h), self._rate, self.loss)
+        own = Adam([{"params": list(self.loss.parameters())}], self.loss.own_rate(self._rate))
+        return [*encoder_optimizers(channels_last(self.enc_h), self._rate), own]
 
     def updates(self, progress: float) -> Iterator[Update]:
         portraits = self._portraits

@@ -1,6 +1,7 @@
 """`mien train fan`: FAN's stages in turn, each on what the one before it left."""
 
 import copy
+from dataclasses import asdict
 from pathlib import Path
 
 import numpy as np
@@ -25,7 +26,7 @@ from mien.training.workshop import RANGE_SAMPLES, Defaults, Product, Workshop
 STAGES = ("1.1", "1.2", "2")
 RECOGNITION = Defaults(steps=5_000, batch=32, rate=2e-3)
 GENERATION = Defaults(steps=5_000, batch=16, rate=2e-3)
-ADAPTATION = Defaults(steps=300, batch=16, rate=5e-5)
+ADAPTATION = Defaults(steps=200, batch=16, rate=1e-4)
 USUAL_LENGTH = 0.9
 
 
@@ -53,6 +54,11 @@ class _Run:
         self.kinds = enc_h.spec("encoder").kind, start.spec("encoder").kind
         self.samples = to_floats(torch.from_numpy(shop.crops[:RANGE_SAMPLES]))
         self.pairing = Pairing(self._camera(choices.camera), choices.fixed_side)
+        shop.identity |= asdict(choices) | {
+            "stages": "1.1" in choices.stages,
+            "camera": self.pairing.camera and self.pairing.camera.fingerprint(),
+            "Enc_H": enc_h.spec("encoder").sha256[:16],
+        }
         with torch.no_grad():
             f_h, f_l = embed(self.enc_h, self.samples[:16]), embed(self.enc_l, self.samples[:16])
         if f_h.shape != f_l.shape or (f_h * f_l).sum(1).mean() < 0.4:
