@@ -37,6 +37,7 @@ def test_drift_tells_direction_from_length():
     assert [value.item() for value in drift(original, original)] == [0, 0]
     assert [value.item() for value in drift(original.flip(0), original)] == [1, 0]
     assert [value.item() for value in drift(original / 2, original)] == [0, 0.25]
+    assert drift(original.flip(0), original, torch.tensor([0.5, 0]))[0] == 0.25
 
 
 def test_tuning_moves_the_weights_but_neither_batch_norms_statistics_nor_the_original(train, engine):

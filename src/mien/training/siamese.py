@@ -30,7 +30,7 @@ from mien.training.people import Rows
 from mien.training.settings import LossSettings, Settings
 from mien.training.workshop import DETECTOR_ROLES, GENERATOR_ROLES
 
-TUNING_RATE, SCRATCH_RATE = 2e-4, 1e-3
+TUNING_RATE, SCRATCH_RATE = 5e-4, 1e-3
 LENGTH_WEIGHT = 4
 DEGRADED_SHARE = 0.125
 CENTRE_PICTURES = 4
@@ -81,7 +81,11 @@ class Siamese(Recipe):
         features = self._features(pictures)
         losses = {"identity": self.criterion(features[: len(labels)], labels)}
         if self.original:
-            direction, length = drift(features, self.original(pictures).float())
+            original = self.original(pictures).float()
+            # Where the original made little of the user's pictures, there is little to keep.
+            trust = original.norm(dim=1).clamp(max=1).square()
+            trust[len(labels) :] = 1
+            direction, length = drift(features, original, trust)
             steepness = self.criterion.steepness
             losses |= {"anchor": steepness * settings.anchor * direction, "length": steepness * LENGTH_WEIGHT * length}
         yield Update(self.optimizers, losses)
@@ -131,10 +135,10 @@ class Siamese(Recipe):
         return torch.cat([crops, to_pixels(_varied(crops, len(crops) // 2))]).numpy()
 
 
-def drift(features: Tensor, original: Tensor) -> tuple[Tensor, Tensor]:
-    """How far outputs have moved: 1 - cosine, and the squared change in length relative to the usual length."""
+def drift(features: Tensor, original: Tensor, trust: Tensor | float = 1) -> tuple[Tensor, Tensor]:
+    """How far outputs have moved: `trust` times 1 - cosine, and the squared change in relative length."""
     lengths = original.norm(dim=1)
-    direction = 1 - functional.cosine_similarity(features, original).mean()
+    direction = (trust * (1 - functional.cosine_similarity(features, original))).mean()
     return direction, (features.norm(dim=1) - lengths).square().mean() / lengths.square().mean()
 
 
