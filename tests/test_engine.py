@@ -80,7 +80,7 @@ def test_a_normalised_face_is_frontal_and_the_same_person(engine):
     pixels = engine.normalize(turned)
     drawn = engine.main_face(pixels)
     assert pixels.shape == (112, 112, 3) and pixels.dtype == np.uint8
-    assert turn_of(drawn.landmarks[None])[0] < 0.1 < 0.2 < turn_of(turned.landmarks[None])[0]
+    assert turn_of(drawn.landmarks[None])[0] < 0.08 < 0.15 < turn_of(turned.landmarks[None])[0]
     assert drawn.embedding @ turned.embedding > 0.6
 
 

@@ -41,7 +41,8 @@ class Corpus:
 
     def take_portraits(self, which: np.ndarray) -> "Corpus":
         parts = {field.name: getattr(self, field.name)[which] for field in fields(self)}
-        return Corpus(**parts | {"owners": np.arange(len(parts["owners"]))})
+        parts["owners"] = np.arange(len(parts["owners"]))
+        return Corpus(**parts)
 
     def fingerprint(self) -> str:
         return sha256(self.names.tobytes() + self.landmarks.tobytes())[:16]

@@ -60,8 +60,8 @@ def _consensus(pixels: Pixels, engine: Engine, views: list[tuple[int, int, bool]
         view = resized(pixels, side)[:, :: -1 if mirrored else 1]
         view = np.pad(view, ((margin, margin), (margin, margin), (0, 0)), mode="edge")
         boxes, landmarks, scores = engine.locate(Picture(view, "a view"), FAINTEST_SCORE)
-        scale = len(pixels) / side
-        boxes, landmarks = (boxes - margin) * scale, (landmarks - margin + 0.5) * scale - 0.5
+        scale = np.float32(len(pixels) / side)
+        boxes, landmarks = (boxes - margin) * scale, (landmarks + np.float32(0.5 - margin)) * scale - np.float32(0.5)
         if mirrored:
             boxes[:, [0, 2]] = len(pixels) - boxes[:, [2, 0]]
             landmarks = landmarks[:, MIRRORED_ORDER]

@@ -75,5 +75,5 @@ def muon_and_adamw(
 
 def encoder_optimizers(encoder: FaceEncoder, rate: float, *others: nn.Module) -> list[Optimizer]:
     # The last layer ends in a unit vector, so its values are far smaller than those before a batch norm.
-    last = dict.fromkeys(encoder.project.parameters(), 0.03)
+    last: dict[Tensor, float] = dict.fromkeys(encoder.project.parameters(), 0.03)
     return muon_and_adamw([encoder, *others], rate, scales=last)

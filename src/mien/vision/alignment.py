@@ -47,10 +47,10 @@ def turn_of(landmarks: Floats) -> Floats:
     return np.abs(((nose - (left + right) / 2) * across).sum(1)) / (across**2).sum(1).clip(1e-6)
 
 
-def cut(picture: Picture, windows: Floats, side: int, *, finest_level: int = 0, border: int = 0) -> Pixels:
+def cut(picture: Picture, windows: Floats, side: int, *, finest_level: int = 0) -> Pixels:
     """Cut (N, side, side, 3) crops. Each of `windows` (N, 2, 3) maps a crop's pixels to the picture's.
 
-    A large face is read from a halved level, so that it does not alias. `border` fills what lies outside.
+    A large face is read from a halved level, so that it does not alias. What lies outside is black.
     """
     crops = np.empty((len(windows), side, side, 3), np.uint8)
     for crop, ((a, b, x), (c, d, y)) in zip(crops, windows.tolist(), strict=True):
@@ -59,7 +59,7 @@ def cut(picture: Picture, windows: Floats, side: int, *, finest_level: int = 0, 
         shift = (k - 1) / 2
         matrix = np.array([[a * k, b * k, x * k + shift], [c * k, d * k, y * k + shift]])
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        cv2.warpAffine(picture.level(level), matrix, (side, side), crop, flags, cv2.BORDER_CONSTANT, (border,) * 3)
+        cv2.warpAffine(picture.level(level), matrix, (side, side), crop, flags, cv2.BORDER_CONSTANT)
     return crops
 
 

@@ -159,4 +159,4 @@ def _distinct(found: Detections, min_score: float) -> Detections:
         return found
     sizes = areas(found.boxes)
     nested = intersections(found.boxes, found.boxes) > 0.75 * np.minimum(sizes[:, None], sizes)
-    return found.take(~np.tril(nested, -1).any(1))
+    return found.take(np.tril(nested, -1).sum(1) == 0)

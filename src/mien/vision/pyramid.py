@@ -38,7 +38,8 @@ def sheets(picture: Picture) -> list[Sheet]:
     level = picture.cheapest_level
     while picture.width * picture.height > MOST_PIXELS * 4**level:
         level += 1
-    large, small = [], []
+    large: list[tuple[Pixels, float]] = []
+    small: list[tuple[Pixels, float]] = []
     if (longest := max(picture.width, picture.height)) < TINY_PICTURE:
         factor = 2 if longest >= TINY_PICTURE // 4 else 4
         small.append((np.asarray(cv2.resize(picture.level(), None, fx=factor, fy=factor), np.uint8), 1 / factor))

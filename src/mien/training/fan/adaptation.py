@@ -57,7 +57,8 @@ class Adaptation(Recipe):
     ) -> None:
         super().__init__()
         self.enc_h, self.enc_l = Frozen(enc_h), enc_l
-        self.enc_z, self.dec = (Frozen(generator.enc_z), Frozen(generator.dec)) if generator else (None, None)
+        self.enc_z = Frozen(generator.enc_z) if generator else None
+        self.dec = Frozen(generator.dec) if generator else None
         self.vignette = Vignette()
         self._faces, self._pairing, self._batch, self._rate = faces, pairing, batch, rate
         self._unit_targets = unit_targets
