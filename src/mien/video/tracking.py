@@ -28,8 +28,6 @@ NEAR = 0.8
 SPEED = 10.0
 """Face sizes a second, a brisk walk, by which the search for a missed face widens."""
 FARTHEST = 3.0
-SURE_SCORE, YUNET_SURE_SCORE = 0.99, 0.8
-"""A video gives a false box thousands of tries at the score that one picture asks, so a visit asks more."""
 
 
 class Tracker:
@@ -44,8 +42,6 @@ class Tracker:
         """The tracks that the last frame showed."""
         self._engine, self._gap, self._on_merge = engine, gap, on_merge
         self._last_look, self._last_scan, self._scans = -math.inf, -math.inf, 0
-        detector = engine.pack.files.get("detector")
-        self._sure_score = YUNET_SURE_SCORE if detector and detector.kind == "yunet" else SURE_SCORE
         # The more that position says for a link, the less its looks have to.
         self._unbroken, self._nearby, self._anywhere = (
             cosine_matcher(engine.pack, engine.matcher.policy, rate) for rate in (2e-2, 1e-3, 1e-5)
@@ -60,11 +56,10 @@ class Tracker:
     def update(self, picture: Picture, time: float, clock: datetime | None = None) -> None:
         found, scanned = self._find(picture, time)
         self._last_look = time
+        sure = (found.scores >= self._engine.sure_score).tolist()
         sightings = [
-            Sighting(time, clock, found.take([index]), glimpse(picture, box), index < scanned, self._scans, is_sure)
-            for index, (box, is_sure) in enumerate(
-                zip(found.boxes, (found.scores >= self._sure_score).tolist(), strict=True)
-            )
+            Sighting(time, clock, found.take([index]), glimpse(picture, box), index < scanned, self._scans, sure[index])
+            for index, box in enumerate(found.boxes)
         ]
         distances = self._distances(sightings, time)
         owners = self._plain_owners(picture, sightings, distances, time)

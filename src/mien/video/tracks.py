@@ -86,7 +86,10 @@ class Track:
 
     @property
     def is_visit(self) -> bool:
-        """False for a false box: one that is brief, or that is faint and comes and goes."""
+        """False for a false box: one that is brief, or that is faint and comes and goes.
+
+        A video gives such a box thousands of tries at the score that one picture asks, so a visit asks more.
+        """
         is_steady = self.scans >= STEADY * (self.last.scans_so_far - self.first.scans_so_far + 1)
         is_lasting = self.seconds_in_view >= SHORTEST_VISIT and self.frames >= 3 and self.scans >= 2
         return is_lasting and (self.seconds_sure >= SHORTEST_VISIT or is_steady)
