@@ -10,6 +10,7 @@ import numpy as np
 from mien.arrays import Floats, unit
 from mien.results import Encodings, Face
 from mien.video.fusion import Evidence
+from mien.vision.alignment import CROP_SIDE
 from mien.vision.boxes import Detections
 from mien.vision.pictures import Picture
 
@@ -17,6 +18,7 @@ SHORTEST_VISIT = 0.399
 """Seconds in view: 0.4, less rounding."""
 STEADY = 0.9
 """The share of scans that must find a face of which the detector is seldom sure."""
+LEAST_QUALITY = 0.5
 COASTING = 0.5
 """For this many seconds, a face that was missed is expected to move on as it did."""
 SECONDS_PER_WEIGHT = 0.02
@@ -125,7 +127,9 @@ class Track:
         elapsed = sighting.time - self.last.time
         if unbroken:
             self.seconds_in_view += elapsed
-            self.seconds_sure += elapsed * sighting.is_sure
+            # A box this large has pixels enough, so if the encoder makes nothing of it, it is a print or a pattern.
+            is_empty = sighting.size >= CROP_SIDE and self.evidence.fused.qualities[0] < LEAST_QUALITY
+            self.seconds_sure += elapsed * (sighting.is_sure and not is_empty)
         if unbroken or elapsed <= COASTING:
             measured = (sighting.centre - self.last.centre) / np.float32(elapsed)
             # Boxes jitter, so after the first steps the velocity is smoothed over a few tenths of a second.
