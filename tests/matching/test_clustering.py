@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from mien import Policy
 from mien.arrays import unit
 from mien.matching.clustering import UNGROUPED, group_faces
-from mien.matching.decisions import Matcher
 from mien.results import Encodings
 
 CLEAR, POOR = 0.9, 0.05
@@ -16,12 +15,16 @@ PEOPLE = np.eye(512, dtype=np.float32)
 @pytest.fixture(scope="module")
 def group(engine):
     """Groups of (direction, quality, photo) faces at a cosine of 0.5, as sets of positions."""
-    matcher = Matcher(engine.pack, Policy(threshold=0.5))
 
     def grouped(faces):
         directions, qualities, photos = (np.array(column) for column in zip(*faces, strict=True))
         noise = 0.02 * np.random.default_rng(0).standard_normal(directions.shape)
-        labels = group_faces(Encodings(unit(directions + noise).astype(np.float16), qualities), photos, matcher)
+        labels = group_faces(
+            Encodings(unit(directions + noise).astype(np.float16), qualities),
+            photos,
+            engine.pack,
+            Policy(threshold=0.5),
+        )
         return sorted((set(np.flatnonzero(labels == label).tolist()) for label in set(labels) - {UNGROUPED}), key=min)
 
     return grouped

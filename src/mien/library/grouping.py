@@ -14,7 +14,6 @@ from mien.library.cache import cache_file, open_cache
 from mien.library.groups import Group, Library, PhotoFace
 from mien.library.reading import photos_in, refresh
 from mien.matching.clustering import UNGROUPED, group_faces
-from mien.matching.linking import cosine_matcher
 from mien.matching.neighbours import Indices, positions_by_value
 from mien.results import Encodings
 
@@ -38,7 +37,6 @@ def cluster(
     folder = Path(folder)
     photos = photos_in(folder)
     engine = gallery.engine if gallery else engine or Engine()
-    matcher = cosine_matcher(engine.pack, engine.matcher.policy)
     cache_path = Path(cache or cache_file(folder))
     with open_cache(cache_path) as store:
         read, errors = refresh(store, folder, photos, engine)
@@ -46,7 +44,7 @@ def cluster(
         photo_numbers = {path: number for number, path in enumerate(dict.fromkeys(paths))}
         photo_of = np.array([photo_numbers[path] for path in paths], np.intp)
 
-        labels = group_faces(encodings, photo_of, matcher)
+        labels = group_faces(encodings, photo_of, engine.pack, engine.matcher.policy)
         loose, *labelled = positions_by_value(labels - UNGROUPED, 1)
         unnamed = [_typical_first(rows, encodings) for rows in labelled if len(rows)]
         named = _named(unnamed, encodings, photo_of, gallery)
