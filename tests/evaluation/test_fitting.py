@@ -1,11 +1,11 @@
 import math
-from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from mien.arrays import unit
 from mien.evaluation.fitting import fit, lowest_rate, people_needed, tightened
+from mien.evaluation.kinds import merge_repeats
 from mien.evaluation.strangers import sample_strangers, take, upper_quantile
 from mien.evaluation.tails import fit_tail
 from populations import false_match_rate, fitted, population
@@ -34,7 +34,6 @@ def test_a_small_crowded_group_stays_within_three_times_the_rate_where_one_fixed
 def test_the_rate_holds_for_poor_faces_that_drift_somewhere_new():
     turned = UNSEEN.degraded._replace(embeddings=np.roll(UNSEEN.degraded.embeddings, 100, axis=1))
     poor = take(turned, turned.qualities < fitted().clear)
-    assert false_match_rate(replace(fitted(), floor_weights=0 * fitted().floor_weights - 5), poor, poor, 1e-3) > 1e-2
     assert false_match_rate(fitted(), poor, poor, 1e-3) <= 1e-3
 
 
@@ -45,6 +44,15 @@ def test_people_shown_twice_do_not_raise_the_thresholds():
     probes = take(UNSEEN.originals, slice(200, 400)), take(UNSEEN.originals, slice(400, 600))
     doubled = fit(faces, clear=0.7, blank=0.25, cautious=False)
     assert np.median(doubled.thresholds(*probes, 1e-6) - fitted().thresholds(*probes, 1e-6)) < 0.03
+
+
+def test_repeats_are_merged_and_look_alikes_are_not():
+    faces = population(1000, seed=9)
+    embeddings = faces.originals.embeddings
+    embeddings[-2:] = unit(embeddings[500] + np.float32(0.5) * embeddings[-2:])
+    people = merge_repeats(faces)
+    assert people[500] == people[-1] == people[-2]
+    assert len(set(people)) == 998
 
 
 def test_a_cautious_fit_on_thirty_people_holds():

@@ -96,7 +96,7 @@ def test_a_published_threshold_is_used_as_it_is_and_raised_for_galleries_and_poo
     assert matcher.thresholds(pair(0, 0.4)[1], pair(0, 0.4)[1]).item() > 0.8
 
 
-@pytest.mark.parametrize("damage", [{"own_weights": [1, 2]}, {"clear": "high"}, {"colour": 1}, {"margin": None}])
+@pytest.mark.parametrize("damage", [{"weights": [1, 2]}, {"clear": "high"}, {"colour": 1}, {"margin": None}])
 def test_a_damaged_calibration_is_named(pack, damage):
     with pytest.raises(PackError, match="calibration is damaged"):
         Matcher(replace(pack, calibration={**pack.calibration, **damage}), Policy()).judge(A, B)

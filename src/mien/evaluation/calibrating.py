@@ -29,7 +29,7 @@ FEWEST_PEOPLE = 5
 MOST_FACES = 9000
 MOST_OF_A_PERSON = 10
 UNCLEAR_SIDE = 16
-"""A crop of this side holds a face about 12 px wide."""
+"""A crop of this side holds a face about 12 px wide, and more sharply than a camera would."""
 BLANK_SIDE = 4
 CHUNK = 256
 
@@ -111,12 +111,13 @@ def _calibration(
 
     runtime = Runtime()
     encode = Encoder(Network(pack, "encoder", runtime), runtime)
-    degrade = partial(spoiled, random=np.random.default_rng(0))
-    faces = Faces(_encoded(encode, crops), _encoded(encode, crops, degrade), np.array([numbers[x] for x in labels]))
+    random = np.random.default_rng(0)
+    good, poor = (_encoded(encode, crops, partial(change, random=random)) for change in (surrounded, spoiled))
+    faces = Faces(good, poor, np.array([numbers[label] for label in labels]))
     needed = people_needed(min(rate, Policy.false_match_rate))
     if count >= needed:
         calibration = fit(faces, *_quality_bars(encode, crops, faces.originals.qualities), cautious=False)
-        notes = [f"Fitted on {len(crops):,} faces of {count:,} people."]
+        notes = [f"Fitted on {len(crops):,} faces of {count:,} people; the rarest rates come from the tail's shape."]
     elif inherited:
         calibration = tightened(inherited, faces)
         rise = max(calibration.stretch / inherited.stretch) - 1
@@ -127,18 +128,16 @@ def _calibration(
         notes = [f"Fitted cautiously, by quality alone. A full fit takes {needed:,} people."]
     if count < people_needed(rate):
         notes.append(f"{shortage(count, rate)}.")
-    else:
-        notes.append(f"These people measure rates down to {_one_in(lowest_rate(count))}; rarer ones are extrapolated.")
     heads = {str(kind): head_line(load_head(pack, kind), calibration, faces) for kind in heads_of(pack)}
     return replace(calibration, heads=heads), notes
 
 
 def _quality_bars(encode: Encode, crops: Pixels, qualities: Floats) -> tuple[float, float]:
-    """(clear, blank): the qualities that nearly all faces fall below once shrunk to `UNCLEAR_SIDE` and `BLANK_SIDE`."""
+    """(clear, blank): the qualities that 9 in 10 faces fall below once shrunk to `UNCLEAR_SIDE` and `BLANK_SIDE`."""
     random = np.random.default_rng(0)
     sample = np.stack([surrounded(crop, random) for crop in crops[:: len(crops) // 1000 + 1]])
     clear, blank = (
-        float(np.quantile(_encoded(encode, sample, partial(shrunk, side=side)).qualities, 0.99)) + 1e-3
+        float(np.quantile(_encoded(encode, sample, partial(shrunk, side=side)).qualities, 0.9)) + 1e-3
         for side in (UNCLEAR_SIDE, BLANK_SIDE)
     )
     if clear > np.median(qualities):
@@ -147,7 +146,7 @@ def _quality_bars(encode: Encode, crops: Pixels, qualities: Floats) -> tuple[flo
     return clear, min(blank, clear)
 
 
-def _encoded(encode: Encode, crops: Pixels, change: Callable[[Pixels], Pixels] = np.asarray) -> Encodings:
+def _encoded(encode: Encode, crops: Pixels, change: Callable[[Pixels], Pixels]) -> Encodings:
     starts = with_progress(range(0, len(crops), CHUNK), "Encoding faces to calibrate on")
     parts = [encode(np.stack([change(crop) for crop in crops[start : start + CHUNK]])) for start in starts]
     return Encodings(*map(np.concatenate, zip(*parts, strict=True)))

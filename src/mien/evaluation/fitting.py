@@ -1,19 +1,17 @@
 """Fitting the model of matching/calibration.py to pairs of strangers. docs/decisions.md has the formulas."""
 
 import math
-import warnings
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from sklearn.cluster import KMeans
-from sklearn.exceptions import ConvergenceWarning
 
 from mien.arrays import Floats
+from mien.evaluation.kinds import find_kinds, merge_repeats
 from mien.evaluation.strangers import Faces, Strangers, sample_strangers, take, upper_quantile
 from mien.evaluation.tails import fit_tail
-from mien.matching.calibration import KIN_TRAITS, QUALITY_TRAITS, SHAPES, TRAITS, Calibration, by_quality
+from mien.matching.calibration import QUALITY_TRAITS, SHAPES, TRAITS, Calibration, terms
 from mien.matching.heads import Head
 from mien.results import Encodings
 
@@ -22,14 +20,13 @@ ERRORS_TO_SEE = 10
 MARGIN = 3.0
 PLENTY_OF_PEOPLE = 4000
 """With fewer, the margin grows as the fit's own error does."""
-MOST_KINDS = 64
-PEOPLE_A_KIND = 20
-LEANING_FROM = 0.3
-"""In standard deviations of strangers' cosines. Below it, a face's likeness to a kind is mostly chance."""
-NEIGHBOURS = 12
+PAIRS_FOR_A_TAIL = 20_000
+KIN_EMPHASIS = (0.5, 0.75, 1)
+"""For each tail, how strongly alike pairs are favoured. At 1, the top 0.1%, 1% and 10% have an equal say."""
 SHRINKAGE = 3.0
 """How many people's worth of evidence it takes to move a weight from 0."""
 PAIRS_AT_A_TIME = 8192
+QUALITY_TERMS = np.array([1, *2 * ([1] * QUALITY_TRAITS + [0] * (TRAITS - QUALITY_TRAITS)), 0, 0], np.float32)
 
 
 def people_needed(rate: float) -> int:
@@ -44,37 +41,48 @@ def lowest_rate(people: int) -> float:
 def fit(faces: Faces, clear: float, blank: float, cautious: bool) -> Calibration:
     """A `cautious` fit, for few people, goes by quality alone and draws a heavy tail from the top tenth of scores."""
     random = np.random.default_rng(0)
-    knots = np.quantile(faces.both.qualities, [0.75, 0.4, 0.15]).astype(np.float32)
-    people = random.permutation(np.unique(faces.people))
-    margin = round(MARGIN * max(1, math.sqrt(PLENTY_OF_PEOPLE / len(people))), 1)
-    unfitted = np.zeros(SHAPES["floor_weights"], np.float32)
-    draft = by_quality(unfitted, knots, 0.1 if cautious else 0.01, margin, clear, blank)
+    count = len(np.unique(faces.people))
+    good, poor = faces.originals.qualities, faces.degraded.qualities
+    draft = Calibration(
+        tail_rate=0.1 if cautious else 0.01,
+        margin=round(MARGIN * max(1, math.sqrt(PLENTY_OF_PEOPLE / count)), 1),
+        weights=np.zeros(SHAPES["weights"], np.float32),
+        curvature=np.zeros(3, np.float32),
+        # A handful of people gives only a glimpse of how alike two poor faces can be.
+        stretch=np.array([1, 1, 1 + ERRORS_TO_SEE / count], np.float32),
+        quality_knots=np.array([*np.quantile(good, [0.5, 0.2]), *np.quantile(poor, [0.7, 0.3])], np.float32),
+        clear=clear,
+        blank=blank,
+    )
     if not cautious:
+        faces = faces._replace(people=merge_repeats(faces))
         # A face lies close to a cluster that it helped to make, so the tails are fitted on other people.
-        is_population = np.isin(faces.people, people[::2])
-        draft = replace(draft, kinds=_kinds(faces.take(is_population)))
+        is_population = np.isin(faces.people, random.permutation(np.unique(faces.people))[::2])
+        draft = replace(draft, kinds=find_kinds(faces.take(is_population)))
         faces = faces.take(~is_population)
     strangers = sample_strangers(faces, random)
-    products, with_kin = _features(draft, strangers)
+    traits = draft.traits(strangers.faces)
+    features = np.concatenate([terms(traits.take(first), traits.take(second)) for first, second in _blocks(strangers)])
+    spreads = np.append(1, features[:, 1:].std(0) + 1e-4).astype(np.float32)
+    features /= spreads
+    groups = {tail: pairs for tail, pairs in _by_clearness(draft, strangers) if pairs.sum() >= PAIRS_FOR_A_TAIL}
     ridge = SHRINKAGE / len(np.unique(faces.people))
-
-    weights = strangers.weights if cautious else _favouring_kin(strangers.weights, with_kin[:, 0, 0, 0])
-    tail = partial(fit_tail, scores=strangers.scores, weights=weights, rate=draft.tail_rate, ridge=ridge)
-
-    floor, _ = tail(_flat(products[:, :QUALITY_TRAITS, :QUALITY_TRAITS]), exponential=True)
-    floor = floor.reshape(SHAPES["floor_weights"])
-    if cautious:
-        # A handful of people gives only a glimpse of how alike two poor faces can be.
-        stretch = np.array([1, 1, 1 + ERRORS_TO_SEE / len(people)], np.float32)
-        return replace(by_quality(floor, knots, draft.tail_rate, margin, clear, blank), stretch=stretch)
-    full, curvature = tail(np.hstack([_flat(products), _flat(with_kin)]), exponential=False)
-    return replace(
-        draft,
-        own_weights=full[:, : TRAITS**2].reshape(SHAPES["own_weights"]),
-        kin_weights=full[:, TRAITS**2 :].reshape(SHAPES["kin_weights"]),
-        floor_weights=floor,
-        curvature=curvature,
-    )
+    for tail in range(3):
+        pairs = groups.get(tail, slice(None))
+        # Poor faces from other cameras drift to other places, so the populations say little about two of them.
+        by_quality = cautious or tail == 2
+        weights = strangers.weights[pairs]
+        if not cautious:
+            weights = _favouring_kin(weights, features[pairs, -2], KIN_EMPHASIS[tail])
+        draft.weights[tail], draft.curvature[tail] = fit_tail(
+            features[pairs] * (QUALITY_TERMS if by_quality else 1),
+            strangers.scores[pairs],
+            weights,
+            draft.tail_rate,
+            ridge,
+            exponential=by_quality,
+        )
+    return replace(draft, weights=draft.weights / spreads)
 
 
 def tightened(calibration: Calibration, faces: Faces) -> Calibration:
@@ -108,54 +116,12 @@ def head_line(head: Head, calibration: Calibration, faces: Faces) -> list[float]
     return [round(intercept + 1e-4, 5), round(slope, 5)]
 
 
-def _kinds(faces: Faces) -> Floats:
-    """`Calibration.kinds`: where each cluster of look-alikes lies, as seen from the mean of the good faces."""
-    count = min(MOST_KINDS, len(np.unique(faces.people)) // PEOPLE_A_KIND)
-    good, apart = faces.originals.embeddings, faces.people[:, None] != faces.people
-    cosines, mean = good @ good.T, good.mean(0)
-    spread = np.std(cosines[apart])
-    # One person under many labels would make a cluster of their own.
-    repeats = np.triu(apart & (cosines > np.mean(cosines[apart]) + 7.5 * spread)).any(0)
-    kept, apart = faces.take(~repeats), apart[np.ix_(~repeats, ~repeats)]
-    directions = np.stack([_clusters(each.embeddings - mean, apart, count) for each in (kept.originals, kept.degraded)])
-    bars = mean @ directions + LEANING_FROM * spread
-    return np.concatenate([directions, bars[:, None]], 1).astype(np.float16).astype(np.float32)
-
-
-def _clusters(points: Floats, apart: np.ndarray, count: int) -> Floats:
-    """The means (D, count) of clusters, with those of small clusters drawn towards 0.
-
-    Most of an embedding is the person's own, and k-means loses small groups in that noise. So it runs on each face's
-    neighbourhood: the mean of the closest other people, taken twice over.
-    """
-    neighbours = np.argpartition(np.where(apart, -points @ points.T, np.inf), NEIGHBOURS, axis=1)[:, :NEIGHBOURS]
-    smoothed = points[neighbours].mean(1)[neighbours].mean(1)
-    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
-        members = np.eye(count, dtype=np.float32)[KMeans(count, n_init=1, random_state=0).fit_predict(smoothed)]
-    return points.T @ members / (members.sum(0) + NEIGHBOURS)
-
-
-def _features(draft: Calibration, strangers: Strangers) -> tuple[Floats, Floats]:
-    """For each of N pairs, what `own_weights` multiplies (N, 6, 6) and what `kin_weights` does (N, 2, 2, 2)."""
-    traits = draft.traits(strangers.faces)
-    products = traits.own[strangers.first, :, None] * traits.own[strangers.second, None]
-    products = (products + products.mT) / 2  # The order of two faces means nothing.
-    kinship = np.concatenate(
-        [np.vecdot(traits.leanings[:, first], traits.leanings[:, second]).T for first, second in _blocks(strangers)]
-    )
-    return products, kinship[:, :, None, None] * products[:, None, :KIN_TRAITS, :KIN_TRAITS]
-
-
-def _flat(features: Floats) -> Floats:
-    return features.reshape(len(features), -1)
-
-
-def _favouring_kin(weights: np.ndarray, kinship: Floats) -> np.ndarray:
-    """Give the most alike thousandth, hundredth and tenth of pairs an equal say. Two infants are a rare pair."""
+def _favouring_kin(weights: np.ndarray, kinship: Floats, emphasis: float) -> np.ndarray:
+    """Give the most alike pairs more say. Two infants are a rare pair, which a plain fit would give up on."""
     order = np.argsort(-kinship)
     more_alike = np.empty(len(order))
     more_alike[order] = np.cumsum(weights[order]) / weights.sum()
-    return weights / (more_alike + 1e-3)
+    return weights / (more_alike + 1e-3) ** emphasis
 
 
 def _measurable_rates(faces: Faces) -> list[float]:
@@ -176,8 +142,7 @@ def _blocks(strangers: Strangers) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 def _by_clearness(calibration: Calibration, strangers: Strangers) -> Iterator[tuple[int, np.ndarray]]:
     """The pairs with no, one and two faces that are not clear, where there are enough to judge by."""
-    unclear = (strangers.faces.qualities < calibration.clear).astype(int)
-    counts = unclear[strangers.first] + unclear[strangers.second]
+    counts = calibration.unclear(*strangers.faces.qualities[np.stack([strangers.first, strangers.second])])
     for count in range(3):
         if np.count_nonzero(pairs := counts == count) >= min(100, len(counts) / 3):
             yield count, pairs

@@ -19,23 +19,18 @@ def fit_tail(
 ) -> tuple[Floats, float]:
     """Coefficients (2, F) for the score that `rate` of the weight exceeds and the log scale beyond; the curvature.
 
-    The first feature is the constant 1.
+    The first feature is the constant 1. The others share one ridge, so they should be of like spread.
     """
-    centres, spreads = features.mean(0, dtype=float), features.std(0, dtype=float) + 1e-4
-    centres[0], spreads[0] = 0, 1
-    design = (features - centres) / spreads
-
-    def plain(coefficients: np.ndarray) -> np.ndarray:
-        unscaled = coefficients / spreads
-        unscaled[0] -= unscaled @ centres
-        return unscaled
-
+    centres = np.append(0, features[:, 1:].mean(0, dtype=float))
+    design = features - centres
     location = _fit_quantile(design, scores, weights, rate, ridge)
     excess = scores - design @ location
     above = excess >= min(0, np.sort(excess)[-3])
     # An error in the scale grows with every tenth of the rate, so its coefficients are held back harder.
     log_scale, curvature = _fit_excess(design[above], excess[above].clip(1e-4), weights[above], ridge * 10, exponential)
-    return np.array([plain(location), plain(log_scale)], np.float32), curvature
+    coefficients = np.array([location, log_scale], np.float32)
+    coefficients[:, 0] -= coefficients @ centres
+    return coefficients, curvature
 
 
 def _fit_quantile(design: np.ndarray, scores: np.ndarray, weights: np.ndarray, rate: float, ridge: float) -> np.ndarray:
