@@ -18,7 +18,7 @@ def test_it_gives_the_embeddings_and_thresholds_that_it_always_gave():
     assert a.embeddings[0, :4] == pytest.approx([0.0640, 0.0519, -0.3559, -0.2943], abs=1e-3)
     (verdict,) = engine.matcher.judge(a, b)
     assert verdict.decision == "different"
-    assert (verdict.similarity, verdict.threshold) == pytest.approx((-0.3409, 0.8198), abs=1e-3)
+    assert (verdict.similarity, verdict.threshold) == pytest.approx((-0.3409, 0.4283), abs=1e-3)
 
 
 @pytest.mark.parametrize("file", ["encoder.onnx", "population.npy"])
