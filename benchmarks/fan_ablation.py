@@ -90,25 +90,25 @@ class Study:
         files = {role: spec for role, spec in self.builtin.files.items() if role not in GENERATOR_ROLES}
         bare, circle = replace(self.builtin, files=files), self.work / "circle"
         if not circle.exists():
-            train_siamese(self.work / "trained" / "sharp", circle, LossSettings("circle"), Settings(60), bare, say)
+            train_siamese(self.work / "trained" / "sharp", circle, LossSettings("circle"), Settings(40), bare, say)
         tested, pairs = self.people[TESTED], []
         for index, person in enumerate(tested):
             for number, profile in enumerate(sorted(person.glob("profile/*.jpg")), 1):
                 for other in person, tested[index - number]:
                     pairs.append(Pair(other / "frontal" / f"{number:02}.jpg", profile, other == person, index // 10))
-        judge, length = Judge(self.options.baseline), {"steps": 250, "batch": 8}
+        judge, length = Judge(self.options.baseline), {"steps": 150, "batch": 8}
         judge.dlib = None
         reduced = self.fan("reduced", load_pack(circle), FanChoices(("1.2",), gan=False), **length)
         yield "reduced", judged(reduced, judge, pairs)
         generated = self.fan("full-1.2", bare, FanChoices(("1.2",)), **length)
-        yield "full", judged(self.fan("full", generated.pack, FanChoices(("2",)), steps=60), judge, pairs)
+        yield "full", judged(self.fan("full", generated.pack, FanChoices(("2",)), steps=40), judge, pairs)
         yield "built-in pack", judged(Engine(), judge, pairs)
 
     def recognition(self):
         """Stage 1.1 from random weights. The control learns nothing but batch norm's statistics."""
         stage = FanChoices(("1.1",))
         yield "control", self.errors(self.fan("control", self.builtin, stage, steps=25, learning_rate=1e-12))
-        yield "stage 1.1", self.errors(self.fan("stage-1.1", self.builtin, stage, steps=200))
+        yield "stage 1.1", self.errors(self.fan("stage-1.1", self.builtin, stage, steps=150))
 
 
 def main():

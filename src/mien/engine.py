@@ -44,7 +44,7 @@ class Engine:
         self.pack = load_pack(models)
         self.runtime = Runtime(threads)
         self.matcher = Matcher(self.pack, policy or Policy())
-        self.encoder = Encoder(Network(self.pack, "encoder", self.runtime), self.runtime)
+        self.encoder = Encoder(self.pack, self.runtime)
         self._detector = _open_detector(self.pack, self.runtime)
         self.sure_score = self._detector.sure_score
 

@@ -1,13 +1,17 @@
 import numpy as np
+import pytest
 import torch
 from faces import CPU, portraits
 from torch import nn
 
+from mien.arrays import unit
 from mien.training.export import load_encoder
 from mien.training.networks.blocks import conv, to_pixels
 from mien.training.optimizers import orthogonalise
 from mien.training.portraits import Portraits
 from mien.training.rounding import STEPS, rounded
+from mien.vision.encoding import Encoder
+from mien.vision.runtime import CUDA, FLOAT_ENCODER, Network, Runtime
 
 
 def test_the_shipped_int8_encoder_agrees_with_its_float_weights(engine):
@@ -37,3 +41,20 @@ def test_muons_steps_have_singular_values_near_one():
     for shape in (2, 16, 48), (2, 48, 16):
         values = torch.linalg.svdvals(orthogonalise(torch.randn(shape)))
         assert values.min() > 0.6 and values.max() < 1.3
+
+
+def test_the_float_encoder_for_cuda_agrees_with_the_int8_one(engine):
+    crops = to_pixels(Portraits(portraits(), CPU).all_real()).numpy()
+    (floats,) = Network(engine.pack, FLOAT_ENCODER, engine.runtime)(crops)
+    int8 = engine.encoder(crops, careful=0)
+    assert np.min((unit(floats) * int8.embeddings).sum(1)) > 0.98
+    assert np.abs(np.linalg.norm(floats, axis=1) - int8.qualities).max() < 0.03
+
+
+def test_a_cuda_provider_that_does_not_start_leaves_the_int8_encoder(engine):
+    runtime = Runtime()
+    runtime.providers = [CUDA, *runtime.providers]
+    crops = portraits().pixels[:2]
+    with pytest.warns(UserWarning, match="CUDA"):
+        encoder = Encoder(engine.pack, runtime)
+    assert encoder(crops).embeddings == pytest.approx(engine.embed(crops))

@@ -52,7 +52,7 @@ def check(
     sizes = {role: len(loaded.read(role)) for role in loaded.files}
     engine = Engine(loaded)
     dimensions = len(engine.main_face(samples.COLLINS).embedding)
-    provider, calibrated = engine.runtime.providers[0], engine.matcher.can_decide
+    provider, calibrated = engine.encoder.provider, engine.matcher.can_decide
     if as_json:
         files = {role: asdict(spec) | {"bytes": sizes[role]} for role, spec in loaded.files.items()}
         emit(

@@ -79,14 +79,13 @@ def load_corpus(source: Path, kind: Kind, engine: Engine, cache: Path) -> Corpus
 
 def _prepare(source: Path, pictures: Sequence[tuple[str, Path]], kind: Kind, engine: Engine) -> bytes:
     def one(entry: tuple[str, Path]) -> tuple[str, np.ndarray, Detections] | None:
-        with engine.runtime.job():
-            try:
-                pixels, faces = kind.label(read_picture(entry[1]), engine)
-            except (PictureError, NoFaceError) as error:
-                print(f"left out {error}", file=sys.stderr)
-                return None
-            _, file = cv2.imencode(".webp", pixels[..., ::-1], [cv2.IMWRITE_WEBP_QUALITY, kind.webp_quality])
-            return entry[0], file, faces
+        try:
+            pixels, faces = kind.label(read_picture(entry[1]), engine)
+        except (PictureError, NoFaceError) as error:
+            print(f"left out {error}", file=sys.stderr)
+            return None
+        _, file = cv2.imencode(".webp", pixels[..., ::-1], [cv2.IMWRITE_WEBP_QUALITY, kind.webp_quality])
+        return entry[0], file, faces
 
     results = [each for each in with_progress(engine.runtime.map(one, pictures), "Labelling", len(pictures)) if each]
     if not any(len(faces.scores) for _, _, faces in results):

@@ -3,6 +3,7 @@
 import contextlib
 import copy
 import io
+import json
 import logging
 import tempfile
 import warnings
@@ -25,6 +26,7 @@ from mien.packs.writing import NewFile, new_file
 from mien.training.networks.blocks import to_floats
 from mien.training.networks.encoder import FaceEncoder
 from mien.training.rounding import rounded
+from mien.vision.alignment import CROP_SIDE
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -40,7 +42,9 @@ class Provenance:
         return new_file(name, data, kind=kind, licence=self.licence, training_data=self.training_data)
 
 
-def to_onnx(network: nn.Module, examples: dict[str, Tensor], free_sides: bool = False) -> onnx.ModelProto:
+def to_onnx(
+    network: nn.Module, examples: dict[str, Tensor], free_sides: bool = False, fold: bool = True
+) -> onnx.ModelProto:
     """Trace a network on named example inputs. The batch size is free, and with `free_sides` height and width too."""
     axes = {0: "batch"} | ({2: "height", 3: "width"} if free_sides else {})
     file = io.BytesIO()
@@ -52,6 +56,7 @@ def to_onnx(network: nn.Module, examples: dict[str, Tensor], free_sides: bool = 
             input_names=list(examples),
             output_names=["output"],
             dynamic_axes=dict.fromkeys(examples, axes) | {"output": axes},
+            do_constant_folding=fold,
             opset_version=17,
             dynamo=False,
         )
@@ -89,10 +94,28 @@ def encoder_files(
     encoder: FaceEncoder, crops: Pixels, provenance: Provenance, kind: str = "mien"
 ) -> dict[str, NewFile]:
     """An encoder as a pack's files. Its `kind` is "arcface" unless its output's length means quality."""
+    weights = provenance.file("encoder.safetensors", weights_file(encoder), "safetensors")
     return {
         "encoder": provenance.file("encoder.onnx", picture_network(encoder, crops), kind),
-        "encoder_weights": provenance.file("encoder.safetensors", weights_file(encoder), "safetensors"),
+        "encoder_float": provenance.file("encoder-float.onnx", float_graph(encoder, weights), kind),
+        "encoder_weights": weights,
     }
+
+
+def float_graph(encoder: FaceEncoder, weights: NewFile) -> bytes:
+    """The encoder in floats, for CUDA. Its matrices are read from the safetensors file, so a pack holds them once."""
+    model = to_onnx(encoder, {"planes": torch.zeros(1, 3, CROP_SIDE, CROP_SIDE)}, fold=False)
+    start = 8 + int.from_bytes(weights.data[:8], "little")
+    header = json.loads(weights.data[8:start])
+    for tensor in model.graph.initializer:
+        if len(tensor.dims) > 1:
+            name, (first, past) = tensor.name, header[tensor.name]["data_offsets"]
+            onnx.external_data_helper.set_external_data(tensor, weights.spec.file, start + first, past - first)
+            tensor.ClearField("raw_data")
+            tensor.name, tensor.data_type = f"{name}.half", onnx.TensorProto.FLOAT16
+            model.graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
+    _take_pixels(model)
+    return model.SerializeToString()
 
 
 def load_encoder(pack: Pack) -> FaceEncoder:
@@ -101,7 +124,8 @@ def load_encoder(pack: Pack) -> FaceEncoder:
         raise PackError(
             f"the pack '{pack.name}' has no trainable weights; start from the built-in pack or from scratch"
         )
-    return load_weights(FaceEncoder(), pack, "encoder_weights")
+    dimensions = len(safetensors.torch.load(pack.read("encoder_weights"))["project.bias"])
+    return load_weights(FaceEncoder(dimensions), pack, "encoder_weights")
 
 
 def _take_pixels(model: onnx.ModelProto) -> None:

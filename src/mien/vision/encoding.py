@@ -5,9 +5,10 @@ import numpy as np
 
 from mien.arrays import Floats, Pixels, unit
 from mien.errors import PictureError
+from mien.packs.manifest import Pack
 from mien.results import Encodings
 from mien.vision.alignment import CROP_SIDE
-from mien.vision.runtime import Network, Runtime
+from mien.vision.runtime import CPU, CUDA, FLOAT_ENCODER, Network, Runtime
 
 SOFT_QUALITY = 0.84
 CPU_BATCH = 4
@@ -17,8 +18,15 @@ ACCELERATOR_BATCH = 256
 class Encoder:
     """Runs an encoder of kind "mien", whose output's length is the face's quality, or of kind "arcface"."""
 
-    def __init__(self, network: Network, runtime: Runtime) -> None:
-        self._network, self._runtime = network, runtime
+    def __init__(self, pack: Pack, runtime: Runtime) -> None:
+        self._network, self._runtime = Network(pack, "encoder", runtime), runtime
+        if CUDA in runtime.providers and FLOAT_ENCODER in pack.files:
+            floats = Network(pack, FLOAT_ENCODER, runtime)
+            self._network = floats if floats.provider == CUDA else self._network
+
+    @property
+    def provider(self) -> str:
+        return self._network.provider
 
     @property
     def dimensions(self) -> int:
@@ -42,7 +50,7 @@ class Encoder:
         if len(crops) == 1:
             return self._encode(crops)
         fixed = self._network.session.get_inputs()[0].shape[0] == 1
-        size = 1 if fixed else ACCELERATOR_BATCH if len(self._runtime.providers) > 1 else CPU_BATCH
+        size = 1 if fixed else CPU_BATCH if self.provider == CPU else ACCELERATOR_BATCH
         batches = [crops[start : start + size] for start in range(0, len(crops), size)]
         spread = self._runtime.threads_per_job > 1 and len(batches) >= 2 * self._runtime.threads
         parts = self._runtime.map(self._encode, batches) if spread else map(self._encode, batches)

@@ -18,7 +18,8 @@ from mien.packs.manifest import Pack
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-ACCELERATED_PROVIDERS = ("CUDAExecutionProvider", "CoreMLExecutionProvider")
+CPU, CUDA, COREML = "CPUExecutionProvider", "CUDAExecutionProvider", "CoreMLExecutionProvider"
+FLOAT_ENCODER = "encoder_float"
 
 
 def usable_cores() -> int:
@@ -33,7 +34,7 @@ class Runtime:
             raise MienError(f"threads must be 1 or more, not {threads}")
         self.threads = threads or usable_cores()
         available = onnxruntime.get_available_providers()
-        self.providers = [name for name in ACCELERATED_PROVIDERS if name in available] + ["CPUExecutionProvider"]
+        self.providers = [name for name in (CUDA, COREML, CPU) if name in available]
         self._jobs = 0
         self._lock = threading.Lock()
 
@@ -54,11 +55,16 @@ class Runtime:
 
     def map(self, work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
         """Do `work` on one item a core. Results come in order, and only a few items are read ahead."""
+
+        def as_job(item: Item) -> Result:
+            with self.job():
+                return work(item)
+
         pending: deque[Future[Result]] = deque()
         pool = ThreadPoolExecutor(self.threads, "mien")
         try:
             for item in items:
-                pending.append(pool.submit(work, item))
+                pending.append(pool.submit(as_job, item))
                 if len(pending) > 4 * self.threads:
                     yield pending.popleft().result()
             while pending:
@@ -79,6 +85,11 @@ class Network:
     @property
     def session(self) -> onnxruntime.InferenceSession:
         return self._open(self._runtime.threads_per_job)[0]
+
+    @property
+    def provider(self) -> str:
+        """What the network runs on. A provider that is installed but does not start gives way to the CPU."""
+        return str(self.session.get_providers()[0])
 
     def prepare(self, pictures: Pixels) -> Pixels | Floats:
         """Turn pictures (N, H, W, 3) into what this network takes."""
@@ -110,9 +121,14 @@ class Network:
         options.enable_mem_pattern = False
         # Threads that spin on after a run would take the cores from the next network.
         options.add_session_config_entry("session.force_spinning_stop", "1")
-        model = self._pack.read(self._role)
+        model, providers = self._pack.read(self._role), self._runtime.providers
+        if self._role == FLOAT_ENCODER:
+            weights, name = self._pack.read("encoder_weights"), self._pack.spec("encoder_weights").file
+            options.add_external_initializers_from_files_in_memory([name], [weights], [len(weights)])
+        elif self.spec.preprocessing is None:  # mien's own networks are in int8, which only the CPU has kernels for.
+            providers = [CPU]
         try:
-            return onnxruntime.InferenceSession(model, options, providers=self._runtime.providers)
+            return onnxruntime.InferenceSession(model, options, providers=providers)
         except Exception as error:  # ONNX Runtime's errors share no narrower base.
             reason = str(error).splitlines()[0]
             raise PackError(f"{self._pack.path(self._role)}: not a usable ONNX network ({reason})") from error
