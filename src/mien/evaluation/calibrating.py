@@ -23,7 +23,7 @@ from mien.packs.writing import NewFile, check_free, files_of, new_file, write_pa
 from mien.progress import with_progress
 from mien.results import Encodings
 from mien.vision.encoding import Encoder
-from mien.vision.runtime import Network, Runtime
+from mien.vision.runtime import Runtime
 
 FEWEST_PEOPLE = 5
 MOST_FACES = 9000
@@ -109,8 +109,7 @@ def _calibration(
         outcome = "The earlier calibration is kept unchecked" if inherited else "The pack is left uncalibrated"
         return inherited and replace(inherited, heads={}), [f"{outcome}: {shortage(count, rate)}."]
 
-    runtime = Runtime()
-    encode = Encoder(Network(pack, "encoder", runtime), runtime)
+    encode = Encoder(pack, Runtime())
     random = np.random.default_rng(0)
     good, poor = (_encoded(encode, crops, partial(change, random=random)) for change in (surrounded, spoiled))
     faces = Faces(good, poor, np.array([numbers[label] for label in labels]))

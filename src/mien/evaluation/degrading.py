@@ -44,7 +44,7 @@ def surrounded(crop: Pixels, random: np.random.Generator) -> Pixels:
 
     Once the face itself is unreadable, an encoder goes by what is around it, and real faces have no black margin.
     """
-    inside = cv2.erode(crop.any(-1).astype(np.float32), np.ones((3, 3)))[..., None]
+    inside = cv2.erode(np.asarray(crop.any(-1), np.float32), np.ones((3, 3)))[..., None]
     continued = cv2.blur(crop * inside, (45, 45)) / (cv2.blur(inside, (45, 45))[..., None] + 1e-3)
     shades = random.uniform(0, 255) + random.normal(0, 50, (4, 4, 1)) + random.normal(0, 15, (4, 4, 3))
     backdrop = cv2.resize(shades, (CROP_SIDE, CROP_SIDE), interpolation=cv2.INTER_CUBIC)
