@@ -34,6 +34,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=HERE.parent / "results" / "builtin")
     parser.add_argument("--reports", type=Path, help="a folder for the HTML reports, which hold the sets' pictures")
     parser.add_argument("--threshold", help="a fixed cosine, for a pack without a calibration")
+    parser.add_argument("--threads")
     options = parser.parse_args()
     known = runs(options.data)
     if unknown := set(options.sets) - set(known):
@@ -42,8 +43,9 @@ def main() -> None:
         arguments = [*known[name], "--models", options.models, "--out", options.out / f"{name}.json"]
         if options.out.resolve() != BASELINE.resolve() and (BASELINE / f"{name}.json").exists():
             arguments += ["--against", BASELINE / f"{name}.json"]
-        if options.threshold:
-            arguments += ["--threshold", options.threshold]
+        for option in ("threshold", "threads"):
+            if value := getattr(options, option):
+                arguments += [f"--{option}", value]
         if options.reports:
             arguments += ["--report", options.reports / f"{name}.html"]
         subprocess.run([sys.executable, "-m", "mien", "evaluate", *map(str, arguments)], check=True)
