@@ -22,7 +22,7 @@ import torch
 from PIL import Image
 
 from mien import Engine
-from mien.cli.output import say
+from mien.cli.output import complain, say
 from mien.evaluation.datasets import read_pairs
 from mien.evaluation.degrading import resized, shrunk
 from mien.evaluation.metrics import best_threshold, equal_error_rate, fold_accuracy, fold_outcomes, true_accepts
@@ -48,7 +48,7 @@ class Lfw:
     def __init__(self, folder: Path, engine: Engine) -> None:
         pairs = read_pairs(folder / "pairs.txt")
         paths = sorted({path for pair in pairs for path in pair[:2]})
-        faces = {path: face for path, face in zip(paths, Subjects(engine).of(paths), strict=True) if face}
+        faces = {path: face for path, face in zip(paths, Subjects(engine, complain).of(paths), strict=True) if face}
         rows = {path: row for row, path in enumerate(faces)}
         self.people = People.of(np.stack([face.crop for face in faces.values()]), (path.parent.name for path in faces))
         self.first, self.second = np.array([[rows.get(path, -1) for path in pair[:2]] for pair in pairs]).T
