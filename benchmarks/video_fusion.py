@@ -74,8 +74,8 @@ def outcome(names: list[str | None], faces: list[list[mien.Face]], gallery: mien
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("people", type=Path, help="a folder of photos for each person")
-    parser.add_argument("--enrolled", type=int, default=500)
-    parser.add_argument("--strangers", type=int, default=1500)
+    parser.add_argument("--enrolled", type=int, default=400)
+    parser.add_argument("--strangers", type=int, default=1000)
     parser.add_argument("--out", type=Path, default=Path("results/video-fusion.json"))
     options = parser.parse_args()
     engine, people = mien.Engine(), photos_by_person(options.people)
