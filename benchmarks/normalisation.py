@@ -98,7 +98,7 @@ def probes(engine, cfp):
     narrow = f @ np.random.default_rng(0).normal(size=(f.shape[1], z.shape[1]))
     result = {"chance": 1 / len(people)}
     for name, features in {"f": f, "f, projected to the width of z": narrow, "z": z}.items():
-        features = scale(features)
+        features = scale(features.astype(float))
         probe = LogisticRegression(max_iter=300).fit(features[learnt], labels[learnt])
         result[name] = probe.score(features[~learnt], labels[~learnt])
     return result
