@@ -35,7 +35,7 @@ class OtherEngine(mien.Engine):
         )
         super().__init__(write_pack(folder, "", files, {}), policy=mien.Policy(threshold=0.45))
         usual = self.encoder
-        self.encoder = lambda crops: (found := usual(crops))._replace(embeddings=-found.embeddings)
+        self.encoder = lambda crops, **how: (found := usual(crops, **how))._replace(embeddings=-found.embeddings)
         self.encoded = 0
 
     def encode(self, crops):
