@@ -4,7 +4,8 @@ python benchmarks/video_speed.py LFW/images --baseline MODELS    # results/video
 python benchmarks/video_speed.py LFW/images --frames 100000      # results/video-memory.json
 
 Fifty people are enrolled. Five faces are always in view, each walking closer for four seconds before another person
-takes its place. The long run loops such a clip at 640 x 360, so that it ends in minutes.
+takes its place. The long run loops such a clip at 640 x 360, so that it ends in minutes. Its joins are
+reported as damaged frames.
 """
 
 import argparse

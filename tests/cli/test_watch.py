@@ -7,6 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from PIL import Image
 from clips import frames_of, read_clip, stay, write_clip
 from loopback import play, posted, reply, serving, transport_stream
 
@@ -38,6 +39,13 @@ def test_every_output_gets_every_visit(run, clip, tmp_path):
     for record, event in zip(records, got, strict=True):
         assert base64.b64decode(event.pop("crop_png")) == Path(record["crop"]).read_bytes()
         assert event == record
+
+
+def test_the_normalised_face_is_saved_and_marked(run, clip, tmp_path):
+    record = run("watch", clip, "--json", "--crops", tmp_path / "crops", "--normalize").records[0]
+    with Image.open(record["normalized"]) as picture:
+        assert "generated" in str(picture.info).lower()
+    assert Path(record["normalized"]).stat().st_mode & 0o777 == 0o600
 
 
 def test_outputs_that_fail_do_not_cost_the_others(run, clip, tmp_path, caplog):
