@@ -7,9 +7,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from PIL import Image
 from clips import frames_of, read_clip, stay, write_clip
 from loopback import play, posted, reply, serving, transport_stream
+from PIL import Image
 
 import mien
 from scenes import orl_photo
