@@ -70,12 +70,6 @@ class Portraits:
     def real(self, faces: Tensor) -> Tensor:
         return self._with_heads(faces, *self._render(faces, self._grid), self._grid)
 
-    @full_precision
-    def as_cut(self, faces: Tensor) -> Tensor:
-        """As the engine cuts them from a picture this tight: black beyond its edge."""
-        pictures, inside = self._render(faces, self._grid)
-        return torch.where(inside > 0, pictures, -1)
-
     def all_real(self) -> Tensor:
         return self.real(torch.arange(self.count, device=self.device))
 

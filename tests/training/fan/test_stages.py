@@ -70,9 +70,8 @@ def test_a_camera_frame_is_paired_with_its_own_person(engine):
     recipe = adaptation(engine, Pairing(portraits(range(3, 6), (5,))))
     with torch.no_grad():
         for _ in range(3):
-            x_h, x_l, targets = recipe._pairs()
-            for side in x_h, x_l:
-                assert (torch.cosine_similarity(recipe.enc_h(side[2:]), targets) > 0.4).all()
+            sharp, frames = (recipe.enc_h(side[2:]) for side in recipe._pairs())
+            assert (torch.cosine_similarity(sharp, frames) > 0.4).all()
 
 
 def test_one_command_adapts_to_a_camera_and_the_gallery_stays_valid(run, orl, engine, tmp_path):

@@ -11,7 +11,7 @@ from torch.nn import functional
 from torch.optim import Optimizer
 
 from mien.training.agreement import agreement, embed
-from mien.training.augment import chance, jitter, mirror, nudged, scale_augmented, shrink
+from mien.training.augment import chance, jitter, mirror, nudged, relight, scale_augmented, shrink
 from mien.training.corpus import Corpus
 from mien.training.fan.grids import COLUMNS, save_grid
 from mien.training.fan.losses import feature_loss, picture_loss
@@ -25,7 +25,6 @@ from mien.training.portraits import Portraits, TrainingFaces
 
 WEIGHTS = {"enc": 0.7, "enc_sharp": 1.0, "enc_dec": 1.0, "non_face": 0.03}
 MOST_DECODED = 32
-MOST_AVERAGED = 16
 LEAST_BATCH_FOR_NORMS = 128
 
 
@@ -71,7 +70,6 @@ class Adaptation(Recipe):
         if camera := self._pairing.camera:
             self._camera = Portraits(camera, device)
             self._sharp_label = torch.from_numpy(np.searchsorted(self._portraits.names, self._camera.names)).to(device)
-            self._usual = torch.stack([self._usual_features(label) for label in self._sharp_label])
         self._encode, self._learn = compiled(self.enc_h.forward, device), compiled(self.enc_l.forward, device)
         return encoder_optimizers(self.enc_l, self._rate)
 
@@ -79,13 +77,13 @@ class Adaptation(Recipe):
         # Small batches of one camera's pictures would drag batch norm's statistics away from everyone else's faces.
         if self._batch < LEAST_BATCH_FOR_NORMS:
             self.enc_l.eval()
-        x_h, x_l, usual = self._pairs()
+        x_h, x_l = self._pairs()
         with torch.no_grad():
             f_h = self._targets(self._encode(laid_out(mirror(x_h))))
         pictures = torch.cat([nudged(x_h), x_l, _non_faces(x_h[: max(2, self._batch // 32)])])
         f_sharp, f_l, f_none = self._learn(laid_out(pictures)).float().tensor_split([len(x_h), 2 * len(x_h)])
         losses = {
-            "enc": feature_loss(f_l, f_h if usual is None else torch.cat([f_h[: -len(usual)], usual])),
+            "enc": feature_loss(f_l, f_h),
             "enc_sharp": feature_loss(f_sharp, f_h),
             "non_face": feature_loss(f_none, torch.zeros_like(f_none)),
         }
@@ -106,26 +104,16 @@ class Adaptation(Recipe):
     def _targets(self, features: Tensor) -> Tensor:
         return functional.normalize(features.float()) if self._unit_targets else features.float()
 
-    @torch.no_grad()
-    def _usual_features(self, label: Tensor) -> Tensor:
-        """A person's mean f_h, as long as one picture's. A single other picture would be a far noisier target."""
-        (faces,) = torch.nonzero(self._portraits.labels[: self._portraits.count] == label, as_tuple=True)
-        features = self._targets(self.enc_h(self._portraits.real(faces[:MOST_AVERAGED])))
-        return functional.normalize(features.mean(0), dim=0) * features.norm(dim=1).mean()
-
-    def _pairs(self) -> tuple[Tensor, Tensor, Tensor | None]:
-        """x_h and x_l, with the unpaired ones last, and the targets of those."""
+    def _pairs(self) -> tuple[Tensor, Tensor]:
         portraits, side = self._portraits, self._pairing.fixed_side
         unpaired = self._batch // 2 if self._pairing.camera else 0
         x_h = portraits.invent(portraits.pick(self._batch - unpaired))
         x_l = shrink(x_h, side) if side else scale_augmented(x_h)
         if not unpaired:
-            return x_h, x_l, None
+            return x_h, x_l
         frames = self._camera.pick(unpaired)
-        people = self._camera.labels[frames]
-        others = portraits.real(portraits.pick_of(self._sharp_label[people]))
-        filmed = torch.where(chance(others, 0.5), self._camera.as_cut(frames), self._camera.real(frames))
-        return torch.cat([x_h, others]), torch.cat([x_l, nudged(filmed)]), self._usual[people]
+        others = portraits.real(portraits.pick_of(self._sharp_label[self._camera.labels[frames]]))
+        return torch.cat([x_h, others]), torch.cat([x_l, relight(jitter(self._camera.real(frames), 0.5), 0.5)])
 
 
 def _non_faces(faces: Tensor) -> Tensor:
