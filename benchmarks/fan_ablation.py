@@ -18,12 +18,12 @@ from mien.evaluation.datasets import Pair
 from mien.evaluation.degrading import resized, shrunk
 from mien.evaluation.metrics import equal_error_rate
 from mien.evaluation.subjects import Subjects
+from mien.packs.manifest import GENERATOR_ROLES
 from mien.packs.sources import load_pack
 from mien.training.fan.stages import train_fan
 from mien.training.plans import FanChoices, Plan
 from mien.training.settings import LossSettings, Settings
 from mien.training.siamese import train_siamese
-from mien.training.workshop import GENERATOR_ROLES
 from mien.vision.pictures import read_picture
 
 TRAINED, TESTED = slice(0, 200), slice(400, 500)

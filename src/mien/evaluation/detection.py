@@ -95,9 +95,8 @@ def match_boxes(found: Detections, truth: Floats) -> Outcome:
 
 def _detect(engine: Engine, scenes: Iterable[Scene], min_score: float | None, count: int | None = None) -> Outcome:
     def one(scene: Scene) -> Outcome:
-        with engine.runtime.job():
-            picture = read_picture(scene[0])
-            return match_boxes(engine.locate(picture, min_score), _inside(scene[1], picture.height, picture.width))
+        picture = read_picture(scene[0])
+        return match_boxes(engine.locate(picture, min_score), _inside(scene[1], picture.height, picture.width))
 
     outcomes = with_progress(engine.runtime.map(one, scenes), "Finding faces", count)
     return Outcome(*map(np.concatenate, zip(*outcomes, strict=True)))

@@ -62,12 +62,8 @@ class Subjects:
     def _each(
         self, work: Callable[[Path], Face | None], paths: Iterable[Path], description: str
     ) -> dict[Path, Face | None]:
-        def job(path: Path) -> Face | None:
-            with self.engine.runtime.job():
-                return work(path)
-
         distinct = list(dict.fromkeys(paths))
-        faces = with_progress(self.engine.runtime.map(job, distinct), description, len(distinct))
+        faces = with_progress(self.engine.runtime.map(work, distinct), description, len(distinct))
         return dict(zip(distinct, faces, strict=True))
 
     def _find(self, path: Path) -> Face | None:

@@ -11,6 +11,8 @@ from mien.errors import PackError
 
 FORMAT = 1
 MANIFEST = "pack.json"
+DETECTOR_ROLES = ("detector", "refiner", "detector_weights")
+GENERATOR_ROLES = ("decoder", "style_encoder", "generator_weights")
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ from torch.nn.utils import fuse_linear_bn_eval
 from torch.optim import Adam, Optimizer
 
 from mien.arrays import Floats, Pixels
+from mien.packs.manifest import DETECTOR_ROLES, GENERATOR_ROLES
 from mien.packs.writing import NewFile, files_of
 from mien.training import augment
 from mien.training.export import Provenance, encoder_files, load_encoder
@@ -28,7 +29,6 @@ from mien.training.networks.frozen import Frozen
 from mien.training.optimizers import encoder_optimizers
 from mien.training.people import Rows
 from mien.training.settings import LossSettings, Settings
-from mien.training.workshop import DETECTOR_ROLES, GENERATOR_ROLES
 
 TUNING_RATE, SCRATCH_RATE = 5e-4, 1e-3
 LENGTH_WEIGHT = 4

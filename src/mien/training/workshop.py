@@ -12,7 +12,7 @@ from mien.arrays import Pixels
 from mien.engine import Engine
 from mien.errors import MienError
 from mien.evaluation.calibrating import write_calibrated_pack
-from mien.packs.manifest import Pack
+from mien.packs.manifest import DETECTOR_ROLES, GENERATOR_ROLES, Pack
 from mien.packs.writing import check_free, files_of
 from mien.training.augment import scale_augmented
 from mien.training.corpus import PORTRAITS, SCENES, Corpus, load_corpus, portraits_in
@@ -25,8 +25,6 @@ from mien.training.portraits import Portraits, TrainingFaces
 
 MOST_HELD_OUT = 1000
 RANGE_SAMPLES = 128
-DETECTOR_ROLES = ("detector", "refiner", "detector_weights")
-GENERATOR_ROLES = ("decoder", "style_encoder", "generator_weights")
 
 
 @dataclass(frozen=True)
