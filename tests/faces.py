@@ -26,14 +26,16 @@ def _corpus(labelled, names):
 @cache
 def portraits(people=range(1, 7), photos=(1, 2)):
     engine = Engine()
-    labelled = [label_portrait(read_picture(orl_photo(person, photo)), engine) for person in people for photo in photos]
+    labelled = [
+        next(label_portrait(read_picture(orl_photo(person, photo)), engine)) for person in people for photo in photos
+    ]
     return _corpus(labelled, [f"s{person}" for person in people for _ in photos])
 
 
 @cache
 def scenes():
     pictures = [scene((384, 384), (orl_photo(n), (40, 60)), (orl_photo(n + 1), (220, 200))) for n in (11, 13)]
-    labelled = [label_scene(read_picture(picture), Engine()) for picture in [*pictures, scene((384, 384))]]
+    labelled = [next(label_scene(read_picture(picture), Engine())) for picture in [*pictures, scene((384, 384))]]
     return _corpus([(resized(pixels, SCENE_SIDE), faces) for pixels, faces in labelled], ["a", "b", "c"])
 
 

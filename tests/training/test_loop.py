@@ -12,7 +12,8 @@ from torch import nn
 
 from mien.training import loop
 from mien.training.checkpoints import CHECKPOINT, TrainingError
-from mien.training.loop import Recipe, Schedule, Update, train
+from mien.training.loop import Schedule, train
+from mien.training.recipe import Recipe, Update
 
 
 class Toy(Recipe):
@@ -195,7 +196,8 @@ WORKER = """
 import os, signal, sys, torch
 from pathlib import Path
 from safetensors.torch import save_file
-from mien.training.loop import Recipe, Schedule, Update, train
+from mien.training.loop import Schedule, train
+from mien.training.recipe import Recipe, Update
 
 folder, rank = Path(sys.argv[1]), int(os.environ["RANK"])
 signal.signal(signal.SIGINT, signal.default_int_handler)

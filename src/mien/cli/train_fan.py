@@ -5,16 +5,17 @@ from typing import Annotated
 
 import typer
 
-from mien.cli import options, train_options, train_plan
+from mien.cli import options, train_plan
+from mien.cli.groups import with_groups
 from mien.errors import needs_extra
 from mien.packs.sources import load_pack
-from mien.training.plans import FanChoices, Plan
+from mien.training.plans import FanChoices
 from mien.training.settings import LossName
 
 
+@with_groups
 def command(
-    faces: train_plan.Faces,
-    out: train_options.Out,
+    plan: train_plan.PlanOptions,
     camera: Annotated[Path | None, typer.Option(help="Your camera's crops of the same people, a folder each.")] = None,
     stages: Annotated[str, typer.Option(help="Any of 1.1,1.2,2. By default 2, after 1.2 if there is no Dec.")] = "",
     models: options.Models = None,
@@ -23,20 +24,9 @@ def command(
     gan: Annotated[bool, typer.Option(help="Train Dis against Dec in stage 1.2.")] = FanChoices.gan,
     enc_dec: Annotated[bool, typer.Option(help="Use L_enc_dec in stage 2.")] = FanChoices.enc_dec,
     fixed_side: Annotated[int | None, typer.Option(min=4, max=112, help="Shrink to this side, not at random.")] = None,
-    scenes: train_plan.Scenes = None,
-    held_out: train_plan.HeldOut = None,
-    steps: train_options.Steps = None,
-    minutes: train_options.Minutes = None,
-    batch: train_plan.Batch = None,
-    learning_rate: train_options.LearningRate = None,
-    seed: train_options.Seed = Plan.seed,
-    cache: train_options.Cache = None,
-    licence: train_plan.Licence = Plan.licence,
-    training_data: train_plan.TrainingData = None,
     as_json: options.Json = False,
 ) -> None:
     """Adapt the encoder to small faces, or to your own camera, and train the networks that normalise faces."""
-    plan = Plan(faces, out, held_out, scenes, steps, minutes, batch, learning_rate, seed, cache, licence, training_data)
     choices = FanChoices(tuple(stages.split(",")) if stages else (), camera, loss, gan, enc_dec, fixed_side)
     with needs_extra("train"):
         from mien.training.fan.stages import train_fan

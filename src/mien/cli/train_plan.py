@@ -5,22 +5,37 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from mien.cli import train_options
+from mien.cli.groups import Group
 from mien.cli.output import emit, say, table
+from mien.training.plans import Plan
 
 if TYPE_CHECKING:
     from mien.training.workshop import Product
 
-Faces = Annotated[
-    Path, typer.Argument(metavar="FACES", help="A folder or CSV of sharp pictures with one main face each.")
-]
-HeldOut = Annotated[
-    Path | None,
-    typer.Option("--held-out", help="Faces to validate and calibrate on; a tenth of the people by default."),
-]
-Scenes = Annotated[Path | None, typer.Option("--scenes", help="A folder of whole pictures, with and without people.")]
-Batch = Annotated[int | None, typer.Option("--batch", min=8, help="Pictures a step, for each process.")]
-Licence = Annotated[str, typer.Option("--licence", help="The new weights' licence, for the manifest.")]
-TrainingData = Annotated[str | None, typer.Option("--training-data", help="What the manifest says they trained on.")]
+
+def _plan(
+    faces: Annotated[
+        Path, typer.Argument(metavar="FACES", help="A folder or CSV of sharp pictures with one main face each.")
+    ],
+    out: train_options.Out,
+    held_out: Annotated[
+        Path | None, typer.Option(help="Faces to validate and calibrate on; a tenth of the people by default.")
+    ] = None,
+    scenes: Annotated[Path | None, typer.Option(help="A folder of whole pictures, with and without people.")] = None,
+    steps: train_options.Steps = None,
+    minutes: train_options.Minutes = None,
+    batch: Annotated[int | None, typer.Option(min=8, help="Pictures a step, for each process.")] = None,
+    learning_rate: train_options.LearningRate = None,
+    seed: train_options.Seed = Plan.seed,
+    cache: train_options.Cache = None,
+    licence: Annotated[str, typer.Option(help="The new weights' licence, for the manifest.")] = Plan.licence,
+    training_data: Annotated[str | None, typer.Option(help="What the manifest says they trained on.")] = None,
+) -> Plan:
+    return Plan(**locals())
+
+
+PlanOptions = Annotated[Plan, Group(_plan)]
 
 
 def show_product(product: "Product | None", as_json: bool) -> None:

@@ -69,6 +69,12 @@ def relight(x: Tensor, amount: float | Tensor = 1) -> Tensor:
     return (torch.lerp(light, light.mean(1, keepdim=True), fade) * 2 - 1).clamp(-1, 1)
 
 
+def greyed(x: Tensor) -> Tensor:
+    """One channel in all three: some mix of red, green and blue, with red the most like an infrared camera's."""
+    mix = torch.randn(len(x), 3, 1, 1, device=x.device).softmax(1)
+    return (x * mix).sum(1, keepdim=True).expand_as(x)
+
+
 def nudged(x: Tensor, share: float = 0.3) -> Tensor:
     """A share of the pictures shifted and relit: changes that should leave an embedding as it is."""
     return torch.where(chance(x, share), relight(jitter(x), uniform(x, 0, 1)), x)

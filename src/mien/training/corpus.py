@@ -4,6 +4,7 @@ import io
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from itertools import chain
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -19,7 +20,7 @@ from mien.packs.manifest import sha256
 from mien.progress import with_progress
 from mien.training import labelling
 from mien.training.aligned import cache_key
-from mien.training.labelling import PORTRAIT_SIDE, SCENE_SIDE, Labelled, resized, square_around
+from mien.training.labelling import MISTAKE_SIDE, PORTRAIT_SIDE, SCENE_SIDE, Labelled, in_square, resized, square_around
 from mien.vision.boxes import Detections
 from mien.vision.pictures import Picture, read_picture
 from mien.vision.runtime import Runtime
@@ -57,6 +58,7 @@ class Kind:
 
 PORTRAITS = Kind(labelling.label_portrait, PORTRAIT_SIDE, 85)
 SCENES = Kind(labelling.label_scene, SCENE_SIDE, 70)
+MISTAKES = Kind(labelling.label_mistakes, MISTAKE_SIDE, 95)
 
 
 def load_corpus(source: Path, kind: Kind, engine: Engine, cache: Path) -> Corpus:
@@ -78,18 +80,18 @@ def load_corpus(source: Path, kind: Kind, engine: Engine, cache: Path) -> Corpus
 
 
 def _prepare(source: Path, pictures: Sequence[tuple[str, Path]], kind: Kind, engine: Engine) -> bytes:
-    def one(entry: tuple[str, Path]) -> tuple[str, np.ndarray, Detections] | None:
+    def one(entry: tuple[str, Path]) -> list[tuple[str, np.ndarray, Detections]]:
         try:
-            pixels, faces = kind.label(read_picture(entry[1]), engine)
+            squares = list(kind.label(read_picture(entry[1]), engine))
         except (PictureError, NoFaceError) as error:
             print(f"left out {error}", file=sys.stderr)
-            return None
-        _, file = cv2.imencode(".webp", pixels[..., ::-1], [cv2.IMWRITE_WEBP_QUALITY, kind.webp_quality])
-        return entry[0], file, faces
+            return []
+        quality = [cv2.IMWRITE_WEBP_QUALITY, kind.webp_quality]
+        return [(entry[0], cv2.imencode(".webp", pixels[..., ::-1], quality)[1], faces) for pixels, faces in squares]
 
-    results = [each for each in with_progress(engine.runtime.map(one, pictures), "Labelling", len(pictures)) if each]
+    results = list(chain.from_iterable(with_progress(engine.runtime.map(one, pictures), "Labelling", len(pictures))))
     if not any(len(faces.scores) for _, _, faces in results):
-        raise MienError(f"{source}: none of its {len(pictures)} pictures is readable and has a face")
+        raise MienError(f"{source}: none of its {len(pictures)} pictures is readable and has anything like a face")
     names, files, faces = zip(*results, strict=True)
     boxes, landmarks, scores = (np.concatenate(part).astype(np.float32) for part in zip(*faces, strict=True))
     stored = io.BytesIO()
@@ -128,11 +130,10 @@ def portraits_in(corpus: Corpus, smallest: float = 40) -> Corpus:
     sides = (corpus.boxes[:, 2:] - corpus.boxes[:, :2]).max(1)
     (chosen,) = np.nonzero((sides >= smallest) & (corpus.scores >= 0.8))
     pixels = np.empty((len(chosen), PORTRAIT_SIDE, PORTRAIT_SIDE, 3), np.uint8)
-    boxes, landmarks = corpus.boxes[chosen], corpus.landmarks[chosen]
+    boxes, landmarks, scores = faces = Detections(corpus.boxes, corpus.landmarks, corpus.scores).take(chosen)
     for index, owner in enumerate(corpus.owners[chosen]):
         square, corner = square_around(Picture(corpus.pixels[owner], "a scene"), boxes[index])
-        pixels[index], scale = resized(square, PORTRAIT_SIDE), PORTRAIT_SIDE / len(square)
-        boxes[index] = (boxes[index] - np.tile(corner, 2)) * scale
-        landmarks[index] = (landmarks[index] - corner + 0.5) * scale - 0.5
+        pixels[index] = resized(square, PORTRAIT_SIDE)
+        boxes[index], landmarks[index], _ = in_square(faces.take([index]), corner, PORTRAIT_SIDE / len(square))
     names = np.array([f"scene face {index}" for index in chosen], str)
-    return Corpus(pixels, names, np.arange(len(chosen)), boxes, landmarks, corpus.scores[chosen])
+    return Corpus(pixels, names, np.arange(len(chosen)), boxes, landmarks, scores)

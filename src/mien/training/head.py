@@ -18,9 +18,10 @@ from mien.packs.writing import files_of, new_file
 from mien.progress import with_progress
 from mien.training.held_out import pair_scores, separation, validation_faces
 from mien.training.job import Job, Models, Outcome, Report, open_job
-from mien.training.loop import Recipe, Update, is_main_process
+from mien.training.loop import is_main_process
 from mien.training.losses import IdentityLoss
 from mien.training.people import Rows
+from mien.training.recipe import Recipe, Update
 from mien.training.settings import Settings
 from mien.training.siamese import Siamese
 

@@ -12,8 +12,9 @@ from mien.evaluation.calibrating import write_calibrated_pack
 from mien.packs.manifest import Pack
 from mien.packs.sources import load_pack
 from mien.packs.writing import NewFile, check_free
-from mien.training.loop import AnyRecipe, Schedule, is_main_process, run_folder, train
+from mien.training.loop import Schedule, is_main_process, run_folder, train
 from mien.training.people import People, load_people
+from mien.training.recipe import AnyRecipe
 from mien.training.settings import Settings
 
 Models = str | os.PathLike[str] | Pack | None

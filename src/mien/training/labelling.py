@@ -1,5 +1,7 @@
 """Cutting training pictures square, and labelling their faces by a detector's consensus over several views."""
 
+from collections.abc import Iterator
+
 import cv2
 import numpy as np
 
@@ -12,8 +14,11 @@ from mien.vision.pictures import Picture
 
 PORTRAIT_SIDE = 112
 SCENE_SIDE = 384
+MISTAKE_SIDE = 128
 FAINTEST_SCORE = 0.25
-Labelled = tuple[Pixels, Detections]
+MISTAKES_A_VIEW = 2
+LARGEST_VIEW = 2000
+Labelled = Iterator[tuple[Pixels, Detections]]
 
 
 def label_portrait(picture: Picture, engine: Engine) -> Labelled:
@@ -25,7 +30,7 @@ def label_portrait(picture: Picture, engine: Engine) -> Labelled:
     faces = _consensus(pixels, engine, [(112, 24, False), (112, 24, True), (72, 12, False), (72, 12, True)])
     if not len(faces.scores) or faces.scores.max() < 0.5:
         raise NoFaceError(f"{picture.name}: no face found")
-    return pixels, faces.take([int(np.argmax(areas(faces.boxes) * faces.scores))])
+    yield pixels, faces.take([int(np.argmax(areas(faces.boxes) * faces.scores))])
 
 
 def label_scene(picture: Picture, engine: Engine) -> Labelled:
@@ -34,7 +39,33 @@ def label_scene(picture: Picture, engine: Engine) -> Labelled:
     side = min(len(pixels), SCENE_SIDE)
     faces = _consensus(resized(pixels, SCENE_SIDE), engine, [(side, 0, False), (side * 3 // 2, 0, True)])
     # Faceless scenes are only backdrops, and half the bytes serve for that.
-    return resized(pixels, side if len(faces.scores) else min(side, 256)), faces
+    yield resized(pixels, side if len(faces.scores) else min(side, 256)), faces
+
+
+def label_mistakes(picture: Picture, engine: Engine) -> Labelled:
+    """In a picture known to have no face, the squares around what the detector takes for one. Their score is 0.
+
+    It is also shown enlarged and in grey, since soft blobs are what a detector of small faces falls for.
+    """
+    colour = picture.level()
+    grey = colour.mean(-1, keepdims=True).astype(np.uint8).repeat(3, -1)
+    for pixels, zoom in ((colour, 1), (grey, 1), (colour, 4), (grey, 3)):
+        if zoom > 1:
+            middle, _ = _square(Picture(pixels, "a view"), np.array(pixels.shape[1::-1]) / 2, LARGEST_VIEW / zoom)
+            pixels = resized(middle, zoom * len(middle))
+        view = Picture(pixels, "a view")
+        found = engine.locate(view, FAINTEST_SCORE)
+        for index in np.argsort(-found.scores)[:MISTAKES_A_VIEW]:
+            box = found.boxes[index]
+            square, corner = _square(view, (box[:2] + box[2:]) / 2, max(MISTAKE_SIDE, 2 * max(box[2:] - box[:2])))
+            moved = in_square(found.take([index]), corner, MISTAKE_SIDE / len(square))
+            yield resized(square, MISTAKE_SIDE), moved._replace(scores=np.zeros(1, np.float32))
+
+
+def in_square(faces: Detections, corner: np.ndarray, scale: float) -> Detections:
+    """Where faces lie once the square at `corner` is cut out and scaled."""
+    boxes, landmarks = (faces.boxes - np.tile(corner, 2)) * scale, (faces.landmarks - corner + 0.5) * scale - 0.5
+    return Detections(boxes.astype(np.float32), landmarks.astype(np.float32), faces.scores)
 
 
 def square_around(picture: Picture, box: Floats) -> tuple[Pixels, np.ndarray]:
@@ -67,7 +98,7 @@ def _consensus(pixels: Pixels, engine: Engine, views: list[tuple[int, int, bool]
             landmarks = landmarks[:, MIRRORED_ORDER]
             landmarks[..., 0] = len(pixels) - 1 - landmarks[..., 0]
         parts.append((boxes, landmarks, scores))
-    every = Detections(*map(np.concatenate, zip(*parts, strict=True)))
+    every = Detections.joined(parts)
     votes = (overlaps(suppress(every, 0.3).boxes, every.boxes) > 0.4) * every.scores
     shares = votes / votes.sum(1, keepdims=True)
     faces = Detections(shares @ every.boxes, np.tensordot(shares, every.landmarks, 1), votes.sum(1) / len(views))

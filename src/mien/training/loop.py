@@ -1,63 +1,25 @@
-"""The one training loop. A recipe supplies the networks, the batches and the losses."""
+"""The one training loop."""
 
 import math
 import time
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 import torch
 from accelerate.utils import set_seed
-from torch import Tensor, nn
-from torch.optim import Optimizer
+from torch import Tensor
 
 from mien.training.checkpoints import Checkpoint, TrainingError
 from mien.training.journal import Journal
 from mien.training.processes import Processes, deferred_signals
+from mien.training.recipe import AnyRecipe, Recipe, Update
 
 LOG_EVERY = 20
 SAVE_EVERY_SECONDS = 120
 LARGEST_LOSS = 1e6
 LARGEST_WEIGHT = torch.finfo(torch.float16).max
 """Packs keep weights in half precision."""
-
-
-@dataclass(frozen=True)
-class Update:
-    """One step of `optimizers` on the sum of `losses`. Weights that they do not hold get no gradient."""
-
-    optimizers: Sequence[Optimizer]
-    losses: Mapping[str, Tensor]
-
-
-class Recipe(nn.Module, ABC):
-    """What to train. Its child modules are moved to the device, saved and resumed.
-
-    Frozen networks are wrapped in `networks.frozen.Frozen`, which keeps them in evaluation mode.
-    """
-
-    optimizers: list[Optimizer]
-
-    @abstractmethod
-    def start(self, device: torch.device) -> list[Optimizer]:
-        """Move the data to `device`, where the networks already are, and make the optimizers."""
-
-    @abstractmethod
-    def updates(self, progress: float) -> Iterator[Update]:
-        """Draw a batch and yield its updates; each is applied before the next is computed. `progress` is 0..1."""
-
-    def validate(self, folder: Path, step: int) -> dict[str, float]:
-        """Figures on held-out data; "score" (higher is better) drives early stopping. Samples may go to `folder`."""
-        return {}
-
-    def identity(self) -> dict[str, object]:
-        """The settings and data, as JSON values, that a checkpoint must share with this run to be resumed."""
-        return {}
-
-
-AnyRecipe = TypeVar("AnyRecipe", bound=Recipe)
 
 
 @dataclass(frozen=True)

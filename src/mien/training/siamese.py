@@ -21,13 +21,14 @@ from mien.training import augment
 from mien.training.export import Provenance, encoder_files, load_encoder
 from mien.training.held_out import pair_scores, separation, validation_faces
 from mien.training.job import Job, Models, Outcome, Report, open_job
-from mien.training.loop import Recipe, Update, is_main_process
+from mien.training.loop import is_main_process
 from mien.training.losses import IdentityLoss, make_loss
 from mien.training.networks.blocks import to_floats, to_pixels
 from mien.training.networks.encoder import FaceEncoder
 from mien.training.networks.frozen import Frozen
 from mien.training.optimizers import encoder_optimizers
 from mien.training.people import Rows
+from mien.training.recipe import Recipe, Update
 from mien.training.settings import LossSettings, Settings
 
 TUNING_RATE, SCRATCH_RATE = 5e-4, 1e-3

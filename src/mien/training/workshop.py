@@ -17,11 +17,12 @@ from mien.packs.writing import check_free, files_of
 from mien.training.augment import scale_augmented
 from mien.training.corpus import PORTRAITS, SCENES, Corpus, load_corpus, portraits_in
 from mien.training.export import Provenance, encoder_files
-from mien.training.loop import AnyRecipe, Schedule, is_main_process, run_folder, train
+from mien.training.loop import Schedule, is_main_process, run_folder, train
 from mien.training.networks.blocks import to_floats, to_pixels
 from mien.training.networks.encoder import FaceEncoder
 from mien.training.plans import Plan
 from mien.training.portraits import Portraits, TrainingFaces
+from mien.training.recipe import AnyRecipe
 
 MOST_HELD_OUT = 1000
 RANGE_SAMPLES = 128
@@ -52,9 +53,9 @@ class Workshop:
         self.plan, self.files = plan, files_of(parent)
         self._parent: Pack | None = parent
         self._engine = Engine(labeller)
-        self._cache = plan.cache or run_folder(plan.out).with_name("aligned-faces")
+        self.cache = plan.cache or run_folder(plan.out).with_name("aligned-faces")
         self._figures: dict[str, dict[str, float]] = {}
-        self.scenes = None if plan.scenes is None else load_corpus(plan.scenes, SCENES, self._engine, self._cache)
+        self.scenes = None if plan.scenes is None else load_corpus(plan.scenes, SCENES, self._engine, self.cache)
         everyone = self.portraits(plan.faces)
         trained, held_out = (everyone, self.portraits(plan.held_out)) if plan.held_out else _split(everyone, plan)
         self._calibration_faces = held_out
@@ -66,7 +67,7 @@ class Workshop:
         self.provenance = Provenance(plan.training_data or f"{len(trained.names):,} model-labelled faces", plan.licence)
 
     def portraits(self, source: Path) -> Corpus:
-        return load_corpus(source, PORTRAITS, self._engine, self._cache)
+        return load_corpus(source, PORTRAITS, self._engine, self.cache)
 
     def run(self, stage: str, defaults: Defaults, make_recipe: Callable[[int, float], AnyRecipe]) -> AnyRecipe:
         """Train one stage, or resume it. `make_recipe` takes the batch and the learning rate."""

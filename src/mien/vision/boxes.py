@@ -1,5 +1,6 @@
 """What a detector returns, and the geometry of boxes."""
 
+from collections.abc import Iterable
 from typing import NamedTuple, Protocol
 
 import cv2
@@ -15,6 +16,10 @@ class Detections(NamedTuple):
     boxes: Floats
     landmarks: Floats
     scores: Floats
+
+    @classmethod
+    def joined(cls, parts: Iterable[tuple[Floats, Floats, Floats]]) -> "Detections":
+        return cls(*map(np.concatenate, zip(NO_DETECTIONS, *parts, strict=True)))
 
     def take(self, which: np.ndarray | list[int] | slice) -> "Detections":
         return Detections(self.boxes[which], self.landmarks[which], self.scores[which])

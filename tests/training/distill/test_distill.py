@@ -12,10 +12,13 @@ from mien.training.distill.collages import Collages
 from mien.training.distill.detector import DetectorRecipe
 from mien.training.distill.encoder import EncoderRecipe
 from mien.training.export import load_encoder, load_weights, to_onnx
+from mien.training.labelling import MISTAKE_SIDE, label_mistakes
 from mien.training.networks.blocks import conv, to_floats, to_pixels
 from mien.training.networks.imported import ImportedEncoder
+from mien.vision.boxes import overlaps
 from mien.vision.pictures import read_picture
 from networks import arcface_network
+from scenes import orl_photo, scene
 
 
 def test_the_student_and_its_hints_learn_and_the_teacher_does_not(engine):
@@ -25,7 +28,7 @@ def test_the_student_and_its_hints_learn_and_the_teacher_does_not(engine):
 
 def test_a_collages_labels_lie_on_its_faces(engine):
     torch.manual_seed(0)
-    pictures, faces = Collages(portraits(), scenes(), CPU).draw(12)
+    pictures, faces = Collages({"portraits": portraits(), "scenes": scenes()}, CPU).draw(12)
     errors = []
     for pixels, landmarks, sizes, truth in zip(
         to_pixels(pictures), faces.landmarks, faces.sizes, faces.truth, strict=True
@@ -38,8 +41,16 @@ def test_a_collages_labels_lie_on_its_faces(engine):
     assert len(errors) > 8 and np.median(errors) < 0.06
 
 
+def test_what_a_detector_finds_in_faceless_pictures_is_kept_as_no_face(engine):
+    squares = list(label_mistakes(read_picture(scene((300, 200), (orl_photo(1), (150, 40)))), engine))
+    assert len(squares) >= 2
+    for pixels, (boxes, _, scores) in squares[:2]:
+        assert pixels.shape == (MISTAKE_SIDE, MISTAKE_SIDE, 3) and scores.tolist() == [0]
+        assert overlaps(boxes, engine.locate(read_picture(pixels)).boxes).max() > 0.7
+
+
 def test_the_detectors_losses_favour_the_shipped_weights_and_train_both_networks(engine):
-    fresh, shipped = (DetectorRecipe(portraits(), scenes(), 4, 1e-3) for _ in range(2))
+    fresh, shipped = (DetectorRecipe({"portraits": portraits(), "scenes": scenes()}, 4, 1e-3) for _ in range(2))
     load_weights(shipped, engine.pack, "detector_weights")
     with torch.no_grad():
         untrained, trained = (next(started(recipe).updates(0)).losses for recipe in (fresh, shipped))
@@ -84,9 +95,8 @@ def test_distilling_on_from_the_builtin_pack_ends_in_one_that_works(run, orl, tm
         tmp_path / "pack",
     )
     assert "folder of scenes" in run(*arguments).err
-    result = run(
-        *arguments, "--start", "builtin", "--scenes", tmp_path / "scenes", "--steps", 1, "--batch", 8, "--lr", 1e-6
-    )
+    pictures = "--scenes", tmp_path / "scenes", "--faceless", samples.PEOPLE
+    result = run(*arguments, *pictures, "--start", "builtin", "--steps", 1, "--batch", 8, "--lr", 1e-6)
     assert result.code == 0 and "broken.jpg" in result.err
     engine = mien.Engine(tmp_path / "pack")
     assert engine.verify(samples.SUBJECT_10, samples.SUBJECT_10_AGAIN).decision == "same"

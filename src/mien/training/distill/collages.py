@@ -1,6 +1,7 @@
 """The detector's training pictures: scenes and portraits laid over one another at every scale and rotation."""
 
 import math
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from mien.training.augment import chance, degrade, full_precision, random_sides, relight, uniform
+from mien.training.augment import chance, degrade, full_precision, greyed, random_sides, relight, uniform
 from mien.training.corpus import Corpus
 from mien.training.networks.blocks import to_floats
 from mien.vision.alignment import MIRRORED_ORDER, turn_and_scale, turn_of
@@ -16,6 +17,7 @@ from mien.vision.alignment import MIRRORED_ORDER, turn_and_scale, turn_of
 SIDE = 256
 MOST_FACES_A_PICTURE = 16
 BATCHES_PAINTED = 4
+GREY_SHARE = 0.25
 
 
 class Layer(NamedTuple):
@@ -31,7 +33,9 @@ class Layer(NamedTuple):
 
 LAYERS = (
     Layer("scenes", 1, 1.5, 0.9, backdrop=True),
+    Layer("scenes", 1, 5.0, 0.15, backdrop=True),
     Layer("scenes", 1, 2.5, 0.35),
+    Layer("mistakes", 1, 1.4, 0.6),
     Layer("portraits", 1, 4.0, 0.15),
     Layer("scenes", 2, 1.3, 0.5),
     Layer("scenes", 4, 1.3, 0.5),
@@ -40,6 +44,8 @@ LAYERS = (
     *[Layer("portraits", 4, 1.3, 0.35)] * 2,
     Layer("portraits", 8, 1.5, 0.4),
     *[Layer("scenes", 8, 1.3, 0.5)] * 2,
+    Layer("mistakes", 1, 1.4, 0.6),
+    Layer("mistakes", 2, 1.3, 0.1),
 )
 
 
@@ -102,8 +108,10 @@ class _Stock:
 
 
 class Collages:
-    def __init__(self, portraits: Corpus, scenes: Corpus, device: torch.device) -> None:
-        self._stocks = {"portraits": _Stock(portraits, device), "scenes": _Stock(scenes, device)}
+    def __init__(self, corpora: Mapping[str, Corpus], device: torch.device) -> None:
+        """`corpora` has "portraits", "scenes" and perhaps "mistakes"."""
+        self._stocks = {name: _Stock(corpus, device) for name, corpus in corpora.items()}
+        self._layers = [layer for layer in LAYERS if layer.stock in corpora]
         steps = torch.arange(SIDE, device=device).float()
         self._grid = torch.complex(*torch.meshgrid(steps, steps, indexing="xy"))
         self._mirrored_order = torch.tensor(MIRRORED_ORDER, device=device)
@@ -121,6 +129,7 @@ class Collages:
         spoilt = count * 2 // 3
         sides[spoilt:] = SIDE
         pictures[:spoilt] = degrade(relight(pictures[:spoilt], 1.3), sides[:spoilt])
+        pictures = torch.where(chance(pictures, GREY_SHARE), greyed(pictures), pictures)
         # A face that is left with a few pixels can be neither found nor denied.
         lost = (faces.sizes * sides[:, None] / SIDE < 5) & (faces.truth > 0.5)
         return pictures, faces._replace(truth=torch.where(lost, 0.5, faces.truth))
@@ -133,7 +142,7 @@ class Collages:
         faces = nobody._replace(truth=torch.full_like(nobody.truth, -1)).at(
             torch.zeros(count, MOST_FACES_A_PICTURE, dtype=torch.long, device=device)
         )
-        for layer in LAYERS:
+        for layer in self._layers:
             some = torch.randperm(count, device=device)[: math.ceil(count * layer.share)]
             painted, cover, new = self._paint(layer, len(some))
             pictures[some] = torch.lerp(pictures[some], painted, cover)

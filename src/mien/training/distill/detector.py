@@ -1,7 +1,7 @@
 """The detector's recipe. The refiner learns on the scanner's own proposals, so it meets the scanner's mistakes."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import torch
@@ -14,10 +14,10 @@ from mien.packs.writing import NewFile
 from mien.training.corpus import Corpus
 from mien.training.distill.collages import SIDE, Collages, Faces, sample
 from mien.training.export import Provenance, picture_network, weights_file
-from mien.training.loop import Recipe, Update
 from mien.training.networks.blocks import channels_last, to_pixels
 from mien.training.networks.detector import Refiner, Scanner
 from mien.training.optimizers import muon_and_adamw
+from mien.training.recipe import Recipe, Update
 from mien.vision.cascade import CELL, LARGEST_SIZE, LOGIT_SCALE, SMALLEST_SIZE, USUAL_SIZE, WINDOW_SIDE, WINDOW_SPAN
 
 PROPOSALS_A_PICTURE = 10
@@ -27,13 +27,13 @@ TILE = 64
 
 
 class DetectorRecipe(Recipe):
-    def __init__(self, portraits: Corpus, scenes: Corpus, batch: int, rate: float) -> None:
+    def __init__(self, corpora: Mapping[str, Corpus], batch: int, rate: float) -> None:
         super().__init__()
         self.scanner, self.refiner = Scanner(), Refiner()
-        self._corpora, self._batch, self._rate = (portraits, scenes), batch, rate
+        self._corpora, self._batch, self._rate = corpora, batch, rate
 
     def start(self, device: torch.device) -> list[Optimizer]:
-        self._collages = Collages(*self._corpora, device)
+        self._collages = Collages(self._corpora, device)
         steps = (torch.arange(SIDE // CELL, device=device) + 0.5) * CELL - 0.5
         self._cells = torch.complex(*torch.meshgrid(steps, steps, indexing="xy")).flatten()
         return muon_and_adamw([channels_last(self.scanner), channels_last(self.refiner)], self._rate)

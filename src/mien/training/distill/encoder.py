@@ -10,13 +10,13 @@ from torch.optim import Optimizer
 
 from mien.training.agreement import agreement, embed
 from mien.training.augment import mirror, nudged, scale_augmented
-from mien.training.loop import Recipe, Update
 from mien.training.networks.blocks import channels_last, compiled, laid_out
 from mien.training.networks.encoder import FaceEncoder
 from mien.training.networks.frozen import Frozen
 from mien.training.networks.imported import ImportedEncoder
 from mien.training.optimizers import encoder_optimizers
 from mien.training.portraits import Portraits, TrainingFaces
+from mien.training.recipe import Recipe, Update
 from mien.vision.alignment import CROP_SIDE
 
 HINTS_UNTIL = 0.3

@@ -1,9 +1,12 @@
 """`mien train distill`: a teacher's pack in, a pack of mien's own networks out."""
 
 from collections.abc import Collection
+from pathlib import Path
 
+from mien.engine import Engine
 from mien.errors import MienError
 from mien.packs.manifest import Pack
+from mien.training.corpus import MISTAKES, Corpus, load_corpus
 from mien.training.distill.detector import DetectorRecipe
 from mien.training.distill.encoder import EncoderRecipe
 from mien.training.export import load_encoder, load_weights
@@ -16,8 +19,13 @@ DETECTOR = Defaults(steps=12_000, batch=16, rate=3e-3)
 ENCODER = Defaults(steps=20_000, batch=32, rate=3e-3)
 
 
-def distill(plan: Plan, teacher: Pack, parts: Collection[str] = PARTS, start: Pack | None = None) -> Product | None:
-    """Train `parts`, from `start`'s weights where it has them. The rest of the pack is `start`'s, or the teacher's."""
+def distill(
+    plan: Plan, teacher: Pack, parts: Collection[str] = PARTS, start: Pack | None = None, faceless: Path | None = None
+) -> Product | None:
+    """Train `parts`, from `start`'s weights where it has them. The rest of the pack is `start`'s, or the teacher's.
+
+    `faceless` has pictures known to show no human face. The detector learns from what its forerunner finds in them.
+    """
     if unknown := set(parts) - set(PARTS):
         raise MienError(f"there is no part '{unknown.pop()}'; choose from {', '.join(PARTS)}")
     if "detector" in parts and plan.scenes is None:
@@ -25,16 +33,17 @@ def distill(plan: Plan, teacher: Pack, parts: Collection[str] = PARTS, start: Pa
     shop = Workshop(plan, start or teacher, teacher)
     shop.identity["teacher"] = teacher.spec("encoder").sha256[:16]
     if "detector" in parts:
-        _detector(shop, start)
+        mistakes = load_corpus(faceless, MISTAKES, Engine(start or teacher), shop.cache) if faceless else None
+        _detector(shop, start, mistakes)
     if "encoder" in parts:
         _encoder(shop, teacher, start)
     return shop.finish(f"Distilled from '{teacher.name}'")
 
 
-def _detector(shop: Workshop, start: Pack | None) -> None:
+def _detector(shop: Workshop, start: Pack | None, mistakes: Corpus | None) -> None:
     def make(batch: int, rate: float) -> DetectorRecipe:
-        assert shop.scenes is not None
-        recipe = DetectorRecipe(shop.faces.train, shop.scenes, batch, rate)
+        corpora = {"portraits": shop.faces.train, "scenes": shop.scenes, "mistakes": mistakes}
+        recipe = DetectorRecipe({name: corpus for name, corpus in corpora.items() if corpus}, batch, rate)
         return (
             load_weights(recipe, start, "detector_weights") if start and "detector_weights" in start.files else recipe
         )

@@ -15,13 +15,13 @@ from mien.training.augment import chance, jitter, mirror, nudged, relight, scale
 from mien.training.corpus import Corpus
 from mien.training.fan.grids import COLUMNS, save_grid
 from mien.training.fan.losses import feature_loss, picture_loss
-from mien.training.loop import Recipe, Update
 from mien.training.networks.blocks import channels_last, compiled, laid_out
 from mien.training.networks.encoder import FaceEncoder
 from mien.training.networks.fan import Generator, Vignette
 from mien.training.networks.frozen import Frozen
 from mien.training.optimizers import encoder_optimizers
 from mien.training.portraits import Portraits, TrainingFaces
+from mien.training.recipe import Recipe, Update
 
 WEIGHTS = {"enc": 0.7, "enc_sharp": 1.0, "enc_dec": 1.0, "non_face": 0.03}
 MOST_DECODED = 32

@@ -12,12 +12,12 @@ from mien.training.agreement import embed
 from mien.training.augment import jitter, mirror, random_sides, shrink
 from mien.training.fan.grids import COLUMNS, save_grid
 from mien.training.fan.losses import confusion_loss, feature_loss, gan_loss, picture_loss, symmetry_loss, texture_loss
-from mien.training.loop import Recipe, Update
 from mien.training.networks.blocks import channels_last, compiled, laid_out
 from mien.training.networks.fan import STYLE_DIMENSIONS, Discriminator, Generator, Vignette
 from mien.training.networks.frozen import Frozen
 from mien.training.optimizers import muon_and_adamw
 from mien.training.portraits import Portraits, TrainingFaces
+from mien.training.recipe import Recipe, Update
 
 WEIGHTS = {"dec": 10, "frontal": 4, "symmetry": 5, "id": 0.3, "id_normalised": 1.0, "z": 3, "gan": 0.3, "texture": 0.6}
 STYLE_NOISE = 0.2

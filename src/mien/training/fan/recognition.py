@@ -8,12 +8,12 @@ from torch.optim import Adam, Optimizer
 
 from mien.training.agreement import agreement, embed
 from mien.training.augment import chance, jitter, random_sides, relight, shrink
-from mien.training.loop import Recipe, Update
 from mien.training.losses import make_loss
 from mien.training.networks.blocks import channels_last
 from mien.training.networks.encoder import FaceEncoder
 from mien.training.optimizers import encoder_optimizers
 from mien.training.portraits import Portraits, TrainingFaces
+from mien.training.recipe import Recipe, Update
 from mien.training.settings import LossName
 
 PICTURES_A_PERSON = 4
