@@ -2,7 +2,7 @@
 
 python benchmarks/calibrate_on_fairface.py DATA/fairface/train --models PACK --out NEW_PACK
 
-They are the pictures whose number n has n % 13 < 2. Options go on to `mien calibrate`.
+They are the pictures whose number n has n % 13 < 2. The rest are the population. Options go on to `mien calibrate`.
 """
 
 import csv
@@ -13,16 +13,21 @@ from pathlib import Path
 from mien import cli
 from mien.files import picture_files
 
-SOURCE = "FairFace (Kärkkäinen and Joo, 2021; CC BY 4.0): training pictures set aside from the encoder's training"
+SOURCE = "FairFace (Kärkkäinen and Joo, 2021; CC BY 4.0): its training pictures"
+
+
+def write_list(table: Path, pictures: list[Path]) -> str:
+    with table.open("w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("name", "path"), *((path.stem, path) for path in pictures)])
+    return str(table)
 
 
 def main(folder: str, *options: str) -> None:
-    set_aside = [path for path in picture_files(Path(folder).resolve(), required=True) if int(path.stem) % 13 < 2]
+    pictures = picture_files(Path(folder).resolve(), required=True)
     with tempfile.TemporaryDirectory() as scratch:
-        table = Path(scratch) / "set-aside.csv"
-        with table.open("w", encoding="utf-8", newline="") as file:
-            csv.writer(file).writerows([("name", "path"), *((path.stem, path) for path in set_aside)])
-        cli.main(["calibrate", str(table), "--source", SOURCE, *options])
+        set_aside = write_list(Path(scratch, "set-aside.csv"), [path for path in pictures if int(path.stem) % 13 < 2])
+        trained = write_list(Path(scratch, "trained.csv"), [path for path in pictures if int(path.stem) % 13 >= 2])
+        cli.main(["calibrate", set_aside, "--population", trained, "--source", SOURCE, *options])
 
 
 if __name__ == "__main__":

@@ -35,9 +35,9 @@ class OtherEngine(mien.Engine):
         )
         super().__init__(write_pack(folder, "", files, {}), policy=mien.Policy(threshold=0.45))
         usual = self.encoder
-        self.encoder = lambda crops, **how: (found := usual(crops, **how))._replace(embeddings=-found.embeddings)
+        self.encoder = lambda *what, **how: (found := usual(*what, **how))._replace(embeddings=-found.embeddings)
         self.encoded = 0
 
-    def encode(self, crops):
+    def encode(self, crops, **how):
         self.encoded += len(crops)
-        return super().encode(crops)
+        return super().encode(crops, **how)

@@ -11,4 +11,4 @@ Floats = NDArray[np.float32]
 
 def unit(vectors: Floats) -> Floats:
     """Scale vectors to length 1 along the last axis. A zero vector stays zero."""
-    return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), np.float32(1e-12))
+    return vectors / np.maximum(np.sqrt(np.vecdot(vectors, vectors))[..., None], np.float32(1e-12))

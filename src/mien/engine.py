@@ -48,18 +48,21 @@ class Engine:
         self._detector = _open_detector(self.pack, self.runtime)
         self.sure_score = self._detector.sure_score
 
-    def detect(self, image: Source, min_score: float | None = None) -> list[Face]:
-        """Every face in a picture, largest first, each encoded."""
+    def detect(self, image: Source, min_score: float | None = None, *, careful: bool = False) -> list[Face]:
+        """Every face in a picture, largest first, each encoded.
+
+        If `careful`, the largest is encoded as it is for a decision: from both mirror images, even where it is sharp.
+        """
         with self.runtime.job():
             picture = read_picture(image)
-            return self.describe(picture, self.locate(picture, min_score))
+            return self.describe(picture, self.locate(picture, min_score), careful)
 
-    def detect_many(self, images: Iterable[Source]) -> Iterator[list[Face] | MienError]:
+    def detect_many(self, images: Iterable[Source], *, careful: bool = False) -> Iterator[list[Face] | MienError]:
         """`detect` on one picture a core, in order. A picture that cannot be read yields its error."""
 
         def attempt(image: Source) -> list[Face] | MienError:
             try:
-                return self.detect(image)
+                return self.detect(image, careful=careful)
             except PictureError as error:
                 return error
 
@@ -72,7 +75,7 @@ class Engine:
         with self.runtime.job():
             picture = read_picture(image)
             found = self.locate(picture)
-            return self.describe(picture, found.take([_choose(found, picture.name, index)]))[0]
+            return self.describe(picture, found.take([_choose(found, picture.name, index)]), careful=True)[0]
 
     def locate(self, picture: Picture, min_score: float | None = None, near: Detections | None = None) -> Detections:
         """Find faces without encoding them, largest first. With `near`, look only around those earlier faces."""
@@ -86,19 +89,19 @@ class Engine:
         sizes = areas(inside)
         return found._replace(boxes=inside).take(np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)])
 
-    def describe(self, picture: Picture, found: Detections) -> list[Face]:
+    def describe(self, picture: Picture, found: Detections, careful: bool = False) -> list[Face]:
         """Align and encode faces that `locate` found. Only the first may get a second pass, so a crowd stays cheap."""
         if not len(found.scores):
             return []
         crops = align(picture, found.landmarks)
-        embeddings, qualities = self.encoder(crops, careful=1)
+        embeddings, qualities = self.encoder(crops, careful, first=1)
         fields = found.boxes, found.landmarks, found.scores.tolist(), qualities.tolist(), embeddings, crops
         return [Face(*face) for face in zip(*fields, strict=True)]
 
-    def encode(self, crops: Pixels) -> Encodings:
-        """Embeddings and qualities of aligned crops, uint8 RGB (N, 112, 112, 3)."""
+    def encode(self, crops: Pixels, *, careful: bool = False) -> Encodings:
+        """Embeddings and qualities of aligned crops, uint8 RGB (N, 112, 112, 3). `careful` is as in `detect`."""
         with self.runtime.job():
-            return self.encoder(crops)
+            return self.encoder(crops, careful)
 
     def embed(self, crops: Pixels) -> Floats:
         """Unit embeddings (N, D) of aligned crops, uint8 RGB (N, 112, 112, 3)."""

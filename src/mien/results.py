@@ -1,7 +1,8 @@
 """The frozen values that mien returns."""
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
@@ -10,11 +11,30 @@ from mien.arrays import Floats, Pixels
 Decision = Literal["same", "different", "unsure"]
 
 
+class Encoded(Protocol):
+    @property
+    def embedding(self) -> Floats: ...
+
+    @property
+    def quality(self) -> float: ...
+
+
 class Encodings(NamedTuple):
     """What an encoder makes of N aligned crops: unit embeddings (N, D) and qualities (N,) in 0..1."""
 
     embeddings: Floats
     qualities: Floats
+
+    @classmethod
+    def of(cls, faces: Sequence[Encoded]) -> "Encodings":
+        return cls(np.array([face.embedding for face in faces]), np.array([face.quality for face in faces], np.float32))
+
+    @classmethod
+    def joined(cls, parts: Iterable["Encodings"]) -> "Encodings":
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def take(self, which: np.ndarray | list[int] | slice) -> "Encodings":
+        return Encodings(self.embeddings[which], self.qualities[which])
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,7 +56,7 @@ class Face:
 
     @property
     def encodings(self) -> Encodings:
-        return Encodings(self.embedding[None], np.array([self.quality], np.float32))
+        return Encodings.of([self])
 
 
 @dataclass(frozen=True, eq=False)

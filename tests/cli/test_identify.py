@@ -61,7 +61,7 @@ def test_annotating_replaces_nothing_even_among_the_originals(run, tmp_path):
 
 
 def test_ctrl_c_still_shows_what_was_found(run, monkeypatch):
-    def interrupted(engine, files):
+    def interrupted(engine, files, careful):
         yield engine.detect(files[0])
         raise KeyboardInterrupt
 

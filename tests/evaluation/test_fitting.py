@@ -6,7 +6,7 @@ import pytest
 from mien.arrays import unit
 from mien.evaluation.fitting import fit, lowest_rate, people_needed, tightened
 from mien.evaluation.kinds import merge_repeats
-from mien.evaluation.strangers import sample_strangers, take, upper_quantile
+from mien.evaluation.strangers import sample_strangers, upper_quantile
 from mien.evaluation.tails import fit_tail
 from populations import false_match_rate, fitted, population
 
@@ -21,7 +21,13 @@ def test_the_rate_holds_on_unseen_faces(rate, kinds):
 
 
 def test_thresholds_are_not_needlessly_high():
-    assert false_match_rate(fitted(), UNSEEN.originals, UNSEEN.originals, 1e-2) > 1e-2 / 15
+    assert false_match_rate(fitted(), UNSEEN.originals, UNSEEN.originals, 1e-2) > 1e-2 / (2 * fitted().margin)
+
+
+def test_a_large_population_narrows_the_margin_and_holds_the_crowded_group():
+    widely = fit(population(800, seed=0), clear=0.7, blank=0.25, cautious=False, population=population(4000, seed=10))
+    assert widely.margin < 0.6 * fitted().margin
+    assert false_match_rate(widely, CROWD, CROWD, 1e-3) <= 3e-3
 
 
 def test_a_small_crowded_group_stays_within_three_times_the_rate_where_one_fixed_threshold_fails():
@@ -33,7 +39,7 @@ def test_a_small_crowded_group_stays_within_three_times_the_rate_where_one_fixed
 
 def test_the_rate_holds_for_poor_faces_that_drift_somewhere_new():
     turned = UNSEEN.degraded._replace(embeddings=np.roll(UNSEEN.degraded.embeddings, 100, axis=1))
-    poor = take(turned, turned.qualities < fitted().clear)
+    poor = turned.take(turned.qualities < fitted().clear)
     assert false_match_rate(fitted(), poor, poor, 1e-3) <= 1e-3
 
 
@@ -41,7 +47,7 @@ def test_people_shown_twice_do_not_raise_the_thresholds():
     faces, random = population(1600, seed=0), np.random.default_rng(0)
     embeddings = faces.originals.embeddings
     embeddings[-60:] = unit(embeddings[-120:-60] + random.uniform(0.3, 1.2, (60, 1)).astype("f") * embeddings[-60:])
-    probes = take(UNSEEN.originals, slice(200, 400)), take(UNSEEN.originals, slice(400, 600))
+    probes = UNSEEN.originals.take(slice(200, 400)), UNSEEN.originals.take(slice(400, 600))
     doubled = fit(faces, clear=0.7, blank=0.25, cautious=False)
     assert np.median(doubled.thresholds(*probes, 1e-6) - fitted().thresholds(*probes, 1e-6)) < 0.03
 

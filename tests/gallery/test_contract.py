@@ -131,8 +131,25 @@ def test_the_threshold_rises_with_the_gallery_and_with_attempts(gallery, engine,
     assert alone >= engine.verify(probe, face).threshold - 1e-6
     gallery.enroll_many((f"p{i}", made_up(face, i)) for i in range(199))
     crowded = gallery.match([probe])[0].threshold
-    assert crowded == pytest.approx(engine.matcher.judge(probe.encodings, face.encodings, 200)[0].threshold)
     assert alone < crowded < gallery.match([probe], attempts=10)[0].threshold
+
+
+def test_the_threshold_follows_how_alike_the_enrolled_people_are(gallery, engine, face):
+    probe = at_cosine(face, 0.9, 1000)
+    by_size_alone = engine.matcher.judge(probe.encodings, face.encodings, 120)[0].threshold
+    gallery.enroll("Ada", face)
+    gallery.enroll_many((f"p{i}", made_up(face, i)) for i in range(119))
+    assert gallery.match([probe])[0].threshold < by_size_alone
+    poor = replace(probe, quality=0.55)
+    unclear = engine.matcher.judge(poor.encodings, face.encodings, 120)[0].threshold
+    assert gallery.match([poor])[0].threshold == pytest.approx(unclear)
+
+    gallery.clear()
+    gallery.enroll("Ada", face)
+    helmet = made_up(face, 2000)
+    gallery.enroll_many(((f"p{i}", at_cosine(helmet, 0.55, i)) for i in range(119)), force=True)
+    assert gallery.match([probe])[0].threshold > by_size_alone
+    assert not any(gallery.match([at_cosine(helmet, 0.55, i)])[0].name for i in range(200, 240))
 
 
 def test_more_photos_give_an_impostor_no_more_chances(gallery, engine, face):
@@ -229,7 +246,9 @@ def test_stopped_encoding_resumes(gallery, location, other_engine, face, monkeyp
     monkeypatch.setattr(mirror, "CROPS_AT_ONCE", 2)
     encode = other_engine.encode
     with monkeypatch.context() as patch, mien.Gallery(location, other_engine) as other:
-        patch.setattr(other_engine, "encode", lambda crops: encode(crops) if other_engine.encoded < 4 else 1 / 0)
+        patch.setattr(
+            other_engine, "encode", lambda crops, **how: encode(crops, **how) if other_engine.encoded < 4 else 1 / 0
+        )
         with pytest.raises(ZeroDivisionError):
             other.load()
     with mien.Gallery(location, other_engine) as other:

@@ -6,7 +6,6 @@ import pytest
 
 from mien import MienError, PackError, Policy
 from mien.evaluation.fitting import head_line
-from mien.evaluation.strangers import take
 from mien.matching.decisions import Matcher
 from mien.matching.heads import Head
 from mien.packs.manifest import read_manifest, sha256
@@ -14,7 +13,7 @@ from mien.results import Encodings
 from populations import DIMENSIONS, fitted, pack_with, population
 
 FACES = population(600, seed=1)
-A, B = take(FACES.both, slice(0, None, 20)), take(FACES.both, slice(None, 0, -20))
+A, B = FACES.both.take(slice(0, None, 20)), FACES.both.take(slice(None, 0, -20))
 HEAD = Head("l1", np.random.default_rng(0).uniform(-6, -2, DIMENSIONS).astype("f"), 62.0)
 
 
@@ -58,11 +57,11 @@ def test_the_threshold_rises_with_the_gallery_and_is_never_looser_than_verify(pa
 def test_order_batching_and_the_grid_change_nothing(pack, head):
     matcher = Matcher(pack, Policy(0.2, head=head))
     assert matcher.thresholds(A, B) == pytest.approx(matcher.thresholds(B, A), abs=1e-4)
-    rows = [matcher.judge(take(A, [row]), B) for row in range(len(A.qualities))]
+    rows = [matcher.judge(A.take([row]), B) for row in range(len(A.qualities))]
     decided = [[verdict.decision == "same" for verdict in row] for row in rows]
     assert 0 < np.mean(decided) < 0.2
     assert matcher.accepts(A, B).tolist() == decided
-    assert matcher.judge(take(A, []), take(B, [])) == []
+    assert matcher.judge(A.take([]), B.take([])) == []
 
 
 def test_a_head_keeps_to_the_rate_where_a_bare_half_would_not(pack):

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from mien.cli import options
+from mien.cli.groups import with_groups
 from mien.cli.output import complain, report
 from mien.engine import Engine
 from mien.errors import needs_extra
@@ -13,11 +14,16 @@ from mien.files import labelled_pictures
 from mien.matching.decisions import Policy
 
 
+@with_groups
 def command(
     people: Annotated[Path, typer.Argument(help="A folder with a subfolder or a picture a person, or a CSV file.")],
     out: Annotated[Path, typer.Option(help="A new folder for the calibrated copy of the pack.")],
     source: Annotated[str, typer.Option(help="What the manifest calls these faces.")] = "the user's own faces",
-    false_match_rate: options.FalseMatchRate = Policy.false_match_rate,
+    population: Annotated[
+        Path | None, typer.Option(help="More and other people, even trained on, among whom to find look-alikes.")
+    ] = None,
+    *,
+    policy: Annotated[Policy, options.policy("false_match_rate")],
     models: options.Models = None,
     threads: options.Threads = None,
     as_json: options.Json = False,
@@ -27,7 +33,8 @@ def command(
         from mien.evaluation.calibrating import calibrate
         from mien.evaluation.subjects import Subjects
 
-    subjects = Subjects(Engine(models, threads, Policy(false_match_rate)), complain)
-    pack, notes = calibrate(subjects, labelled_pictures(people), out, source)
+    subjects = Subjects(Engine(models, threads, policy), complain)
+    others = [path for _, path in labelled_pictures(population)] if population else []
+    pack, notes = calibrate(subjects, labelled_pictures(people), out, source, others)
     text = "\n".join([*notes, f"Wrote {pack.folder}; use it with --models."])
     report(as_json, {"pack": str(pack.folder), "notes": notes}, text)

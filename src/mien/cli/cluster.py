@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from mien.cli import options
+from mien.cli.groups import with_groups
 from mien.cli.output import complain, count, emit, report, say, table
 from mien.engine import Engine
 from mien.errors import MienError
@@ -19,6 +20,7 @@ from mien.matching.decisions import Policy
 GROUPS_LISTED = 30
 
 
+@with_groups
 def command(
     folder: Annotated[Path, typer.Argument(help="A folder of photos, with any subfolders. It is only read.")],
     sheet: Annotated[
@@ -30,9 +32,8 @@ def command(
     cache: Annotated[
         Path | None, typer.Option(help="The library's cache file; in your cache folder by default.")
     ] = None,
-    false_match_rate: options.FalseMatchRate = Policy.false_match_rate,
-    stranger_rate: options.StrangerRate = Policy.stranger_rate,
-    threshold: options.Threshold = None,
+    *,
+    policy: Annotated[Policy, options.policy("false_match_rate", "stranger_rate", "threshold")],
     gallery: options.GalleryLocation = None,
     models: options.Models = None,
     threads: options.Threads = None,
@@ -43,7 +44,7 @@ def command(
         raise MienError("to enrol a group, give both --enroll NUMBER and --name NAME")
     if sheet:
         check_sheet_path(sheet)
-    with Gallery(gallery, Engine(models, threads, Policy(false_match_rate, stranger_rate, threshold))) as people:
+    with Gallery(gallery, Engine(models, threads, policy)) as people:
         if enroll is not None and name is not None:
             faces = enroll_group(folder, enroll, name, people, force=force, cache=cache)
             record = {"group": enroll, "name": faces[0].name, "faces": len(faces)}

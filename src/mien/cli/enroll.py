@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from mien.cli import exits, options
+from mien.cli.groups import with_groups
 from mien.cli.output import complain, count, emit
 from mien.engine import Engine
 from mien.errors import AmbiguousFaceError, MienError
@@ -17,6 +18,7 @@ from mien.matching.decisions import Policy
 HINTS = {AmbiguousFaceError: " (--face N)", ConflictError: " (--force)"}
 
 
+@with_groups
 def command(
     name: Annotated[str | None, typer.Argument(help="The person's name.")] = None,
     photos: Annotated[
@@ -28,7 +30,8 @@ def command(
     ] = None,
     face: options.FaceIndex = None,
     force: Annotated[bool, typer.Option("--force", help="Enrol a face even if it matches another name.")] = False,
-    threshold: options.Threshold = None,
+    *,
+    policy: Annotated[Policy, options.policy("threshold")],
     gallery: options.GalleryLocation = None,
     models: options.Models = None,
     threads: options.Threads = None,
@@ -47,7 +50,7 @@ def command(
         if as_json:
             emit(record | _fields(result))
 
-    with Gallery(gallery, Engine(models, threads, Policy(threshold=threshold))) as people:
+    with Gallery(gallery, Engine(models, threads, policy)) as people:
         if face is None:
             results = people.enroll_many(pairs, force=force, on_result=tell)
         else:

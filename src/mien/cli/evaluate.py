@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from mien.cli import options
+from mien.cli.groups import with_groups
 from mien.cli.output import complain, emit, table
 from mien.engine import Engine
 from mien.errors import MienError, needs_extra
@@ -14,6 +15,7 @@ from mien.matching.decisions import Policy
 from mien.vision.alignment import CROP_SIDE
 
 
+@with_groups
 def command(
     people: Annotated[Path | None, typer.Argument(help="A folder with a subfolder a person, or a CSV file.")] = None,
     pairs: Annotated[Path | None, typer.Option(help="A pair list: LFW's form, or 'picture picture 1|0'.")] = None,
@@ -33,11 +35,8 @@ def command(
     min_score: Annotated[float | None, typer.Option(min=0, max=1, help="The detector's threshold.")] = None,
     models: options.Models = None,
     threads: options.Threads = None,
-    false_match_rate: options.FalseMatchRate = Policy.false_match_rate,
-    stranger_rate: options.StrangerRate = Policy.stranger_rate,
-    threshold: options.Threshold = None,
-    max_distance: options.MaxDistance = None,
-    head: options.Head = None,
+    *,
+    policy: Annotated[Policy, options.policy()],
     as_json: options.Json = False,
 ) -> None:
     """Measure a pack on labelled faces: accuracy, error rates by gallery size and by group, and detection."""
@@ -66,7 +65,6 @@ def command(
     if not chosen:
         raise MienError("nothing to measure on: give a folder of people, --pairs, --cfp, --fddb or --groups")
 
-    policy = Policy(false_match_rate, stranger_rate, threshold, max_distance, head)
     saved = [read_findings(Path(against))] if against and against.lower().endswith(".json") else []
     engines = [Engine(pack, threads, policy) for pack in ([models, against] if against and not saved else [models])]
     findings = [protocols.evaluate(Subjects(engine, complain, min_score), chosen) for engine in engines] + saved

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from mien.cli import exits, options
+from mien.cli.groups import with_groups
 from mien.cli.output import complain, count, emit, say, table
 from mien.engine import Engine
 from mien.errors import MienError, NoFaceError
@@ -23,16 +24,14 @@ from mien.vision.drawing import save_annotated
 HEADINGS = ("file", "face", "name", "similarity", "threshold", "distance", "quality", "size", "at")
 
 
+@with_groups
 def command(
     paths: Annotated[list[Path], typer.Argument(help="Pictures, or folders of them.", readable=False)],
     annotate: Annotated[
         Path | None, typer.Option("--annotate", metavar="DIR", help="Write copies with the faces named to this folder.")
     ] = None,
-    stranger_rate: options.StrangerRate = Policy.stranger_rate,
-    false_match_rate: options.FalseMatchRate = Policy.false_match_rate,
-    threshold: options.Threshold = None,
-    max_distance: options.MaxDistance = None,
-    head: options.Head = None,
+    *,
+    policy: Annotated[Policy, options.policy()],
     gallery: options.GalleryLocation = None,
     models: options.Models = None,
     threads: options.Threads = None,
@@ -40,16 +39,15 @@ def command(
 ) -> None:
     """Name the enrolled people in pictures and folders."""
     files = picture_files(paths, required=True)
-    engine = Engine(models, threads, Policy(false_match_rate, stranger_rate, threshold, max_distance, head))
+    engine = Engine(models, threads, policy)
     copies = _copies(files, annotate) if annotate else {}
     rows: list[tuple[object, ...]] = []
     tally: Counter[str] = Counter()
     with Gallery(gallery, engine, create=False) as people:
         people.load()
         try:
-            for file, faces in zip(
-                files, with_progress(engine.detect_many(files), "Identifying", len(files)), strict=True
-            ):
+            found = with_progress(engine.detect_many(files, careful=True), "Identifying", len(files))
+            for file, faces in zip(files, found, strict=True):
                 if isinstance(faces, MienError) or not faces:
                     tally["unreadable" if faces else "faceless"] += 1
                     _pass_over(file, faces or NoFaceError(f"{file}: no face found"), as_json)

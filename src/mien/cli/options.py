@@ -1,9 +1,13 @@
 """Options that several commands share."""
 
+from dataclasses import fields
 from typing import Annotated, Any
 
 import typer
 from typer.core import TyperGroup
+
+from mien.cli.groups import Group
+from mien.matching.decisions import Policy
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON Lines instead of text.")]
 Models = Annotated[
@@ -14,21 +18,33 @@ GalleryLocation = Annotated[
     typer.Option("--gallery", envvar="MIEN_GALLERY", help="A SQLite file or a postgresql:// URL; yours by default."),
 ]
 Threads = Annotated[int | None, typer.Option("--threads", min=1, help="Cores to use; all by default.")]
-FalseMatchRate = Annotated[
-    float, typer.Option("--false-match-rate", help="The share of impostor pairs that may be called the same.")
-]
-StrangerRate = Annotated[float, typer.Option("--stranger-rate", help="The share of strangers that may get a name.")]
-Threshold = Annotated[
-    float | None, typer.Option("--threshold", help="A fixed similarity to reach, in place of the calibrated one.")
-]
-MaxDistance = Annotated[
-    float | None, typer.Option("--max-distance", help="A fixed Euclidean distance (tau), in place of the calibration.")
-]
-Head = Annotated[str | None, typer.Option("--head", help="Score with this logistic head of the pack: l1 or chi2.")]
 FaceIndex = Annotated[
     int | None,
     typer.Option("--face", min=0, help="Which face is meant, counted from 0 by size; the largest by default."),
 ]
+
+
+def _policy(
+    false_match_rate: Annotated[
+        float, typer.Option(help="The share of impostor pairs that may be called the same.")
+    ] = Policy.false_match_rate,
+    stranger_rate: Annotated[
+        float, typer.Option(help="The share of strangers that may get a name.")
+    ] = Policy.stranger_rate,
+    threshold: Annotated[
+        float | None, typer.Option(help="A fixed similarity to reach, in place of the calibrated one.")
+    ] = None,
+    max_distance: Annotated[
+        float | None, typer.Option(help="A fixed Euclidean distance (tau), in place of the calibration.")
+    ] = None,
+    head: Annotated[str | None, typer.Option(help="Score with this logistic head of the pack: l1 or chi2.")] = None,
+) -> Policy:
+    return Policy(**locals())
+
+
+def policy(*only: str) -> Group:
+    """The options that make a `Policy`: all, or those named."""
+    return Group(_policy, [field.name for field in fields(Policy) if only and field.name not in only])
 
 
 class ListByDefault(TyperGroup):

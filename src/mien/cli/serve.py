@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from mien.cli import options
+from mien.cli.groups import with_groups
 from mien.cli.output import count, emit, say
 from mien.engine import Engine
 from mien.errors import needs_extra
@@ -14,17 +15,15 @@ from mien.server.keys import load_key
 from mien.server.limits import Limits
 
 
+@with_groups
 def command(
     port: Annotated[int, typer.Option("--port", min=0, max=65535, help="0 takes any free port.")] = 8000,
     host: Annotated[str, typer.Option("--host", help="0.0.0.0 lets other machines in.")] = "127.0.0.1",
     upload_mb: Annotated[int, typer.Option("--max-upload-mb", min=1, help="The largest request.")] = Limits.upload_bytes
     // 10**6,
     queue: Annotated[int, typer.Option("--queue", min=1, help="Requests at once; more get 503.")] = Limits.queue,
-    stranger_rate: options.StrangerRate = Policy.stranger_rate,
-    false_match_rate: options.FalseMatchRate = Policy.false_match_rate,
-    threshold: options.Threshold = None,
-    max_distance: options.MaxDistance = None,
-    head: options.Head = None,
+    *,
+    policy: Annotated[Policy, options.policy()],
     gallery: options.GalleryLocation = None,
     models: options.Models = None,
     threads: options.Threads = None,
@@ -35,7 +34,7 @@ def command(
         from mien.server.app import create_app
         from mien.server.running import listen, make_server
 
-    engine = Engine(models, threads, Policy(false_match_rate, stranger_rate, threshold, max_distance, head))
+    engine = Engine(models, threads, policy)
     with listen(host, port) as listener, Gallery(gallery, engine) as people:
         people.load()
         key = load_key()

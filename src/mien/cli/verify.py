@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from mien.cli import exits, options
+from mien.cli.groups import with_groups
 from mien.cli.output import report
 from mien.engine import Engine
 from mien.errors import AmbiguousFaceError, MienError
@@ -20,16 +21,15 @@ WORDS = {
 }
 
 
+@with_groups
 def command(
     photo: Annotated[str, typer.Argument(metavar="A", help="A photo.")],
     other: Annotated[str | None, typer.Argument(metavar="B", help="The photo to compare it with.")] = None,
     name: Annotated[str | None, typer.Option("--name", help="Compare with this enrolled person instead.")] = None,
     face: options.FaceIndex = None,
     other_face: Annotated[int | None, typer.Option("--other-face", min=0, help="As --face, for B.")] = None,
-    false_match_rate: options.FalseMatchRate = Policy.false_match_rate,
-    threshold: options.Threshold = None,
-    max_distance: options.MaxDistance = None,
-    head: options.Head = None,
+    *,
+    policy: Annotated[Policy, options.policy("false_match_rate", "threshold", "max_distance", "head")],
     gallery: options.GalleryLocation = None,
     models: options.Models = None,
     threads: options.Threads = None,
@@ -38,7 +38,6 @@ def command(
     """Compare two photos, or a photo and a name. Exit 0: same, 1: different, 2: error, 3: unsure."""
     if (other is None) == (name is None):
         raise MienError("give two photos, or one photo and --name")
-    policy = Policy(false_match_rate=false_match_rate, threshold=threshold, max_distance=max_distance, head=head)
     engine = Engine(models, threads, policy)
     first = _face_of(engine, photo, face, "--face")
     sides = {"a": {"file": photo} | face_record(first)}

@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from mien.cli import exits, options
+from mien.cli.groups import with_groups
 from mien.cli.output import count, report, say
 from mien.engine import Engine
 from mien.gallery import Gallery
@@ -21,6 +22,7 @@ from mien.video.visits import Visit
 from mien.video.watching import GAP, watch
 
 
+@with_groups
 def command(
     source: Annotated[
         str,
@@ -36,15 +38,15 @@ def command(
     ] = False,
     gap: Annotated[float, typer.Option(help="Seconds out of sight that end a visit.")] = GAP,
     label: Annotated[str | None, typer.Option(help="What events call the source.")] = None,
-    stranger_rate: options.StrangerRate = Policy.stranger_rate,
-    threshold: options.Threshold = None,
+    *,
+    policy: Annotated[Policy, options.policy("stranger_rate", "threshold")],
     gallery: options.GalleryLocation = None,
     models: options.Models = None,
     threads: options.Threads = None,
     as_json: options.Json = False,
 ) -> None:
     """Follow faces in a video, stream or webcam, and report each visit once."""
-    engine = Engine(models, threads, Policy(stranger_rate=stranger_rate, threshold=threshold))
+    engine = Engine(models, threads, policy)
     seen = 0
     with (
         Gallery(gallery, engine) as people,

@@ -27,6 +27,7 @@ from mien.vision.runtime import Runtime
 
 FEWEST_PEOPLE = 5
 MOST_FACES = 9000
+LARGEST_POPULATION = 50_000
 MOST_OF_A_PERSON = 10
 UNCLEAR_SIDE = 16
 """A crop of this side holds a face about 12 px wide, and more sharply than a camera would."""
@@ -37,9 +38,16 @@ Encode = Callable[[Pixels], Encodings]
 
 
 def calibrate(
-    subjects: Subjects, labelled: Sequence[tuple[Hashable, Path]], folder: Path, source: str
+    subjects: Subjects,
+    labelled: Sequence[tuple[Hashable, Path]],
+    folder: Path,
+    source: str,
+    population: Sequence[Path] = (),
 ) -> tuple[Pack, list[str]]:
-    """A copy of the engine's pack, calibrated on these pictures for the engine's false-match rate."""
+    """A copy of the engine's pack, calibrated on these pictures for the engine's false-match rate.
+
+    `population` is pictures of other people, whom the encoder may have trained on, to find the kinds of face in.
+    """
     check_free(folder)
     pack, rate = subjects.engine.pack, subjects.engine.matcher.policy.false_match_rate
     labelled = [labelled[row] for row in _chosen_rows([person for person, _ in labelled])]
@@ -48,7 +56,9 @@ def calibrate(
     people = [person for (person, _), face in zip(labelled, faces, strict=True) if face]
     _require_people(pack, len(set(people)), rate)
     crops = np.stack([face.crop for face in faces if face])
-    pack, notes = write_calibrated_pack(folder, pack.description, files_of(pack), crops, people, pack, rate, source)
+    others = [face.crop for face in subjects.of(population[:: len(population) // LARGEST_POPULATION + 1]) if face]
+    files = files_of(pack)
+    pack, notes = write_calibrated_pack(folder, pack.description, files, crops, people, pack, rate, source, others)
     if missed := faces.count(None):
         notes.insert(0, f"{missed:,} of {len(faces):,} pictures gave no face.")
     return pack, notes
@@ -63,12 +73,13 @@ def write_calibrated_pack(
     parent: Pack | None = None,
     rate: float = Policy.false_match_rate,
     source: str = "faces that the encoder did not train on",
+    others: Sequence[Pixels] = (),
 ) -> tuple[Pack, list[str]]:
     """`write_pack`, with a calibration of the encoder and heads in `files`. Also returns notes for the user.
 
     `crops` are aligned faces that the encoder did not train on, and `people` says whose each is; without it, each
     counts as another person. `parent` is a pack with the same embedding space, whose calibration stands in where the
-    people are too few to measure `rate`.
+    people are too few to measure `rate`. `others` are crops for `fit`'s population.
     """
     check_free(folder)
     files = {role: new for role, new in files.items() if role != POPULATION}
@@ -76,7 +87,7 @@ def write_calibrated_pack(
     rows = _chosen_rows(labels)
     with tempfile.TemporaryDirectory() as scratch:
         draft = write_pack(Path(scratch) / "draft", description, files, {})
-        calibration, notes = _calibration(draft, crops[rows], [labels[row] for row in rows], parent, rate)
+        calibration, notes = _calibration(draft, crops[rows], [labels[row] for row in rows], parent, rate, others)
     entry, population = calibration.stored() if calibration else ({}, None)
     if population is not None:
         files[POPULATION] = new_file(
@@ -100,7 +111,7 @@ def shortage(people: int, rate: float) -> str:
 
 
 def _calibration(
-    pack: Pack, crops: Pixels, labels: list[Hashable], parent: Pack | None, rate: float
+    pack: Pack, crops: Pixels, labels: list[Hashable], parent: Pack | None, rate: float, others: Sequence[Pixels]
 ) -> tuple[Calibration | None, list[str]]:
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
     count = len(numbers)
@@ -109,13 +120,13 @@ def _calibration(
         outcome = "The earlier calibration is kept unchecked" if inherited else "The pack is left uncalibrated"
         return inherited and replace(inherited, heads={}), [f"{outcome}: {shortage(count, rate)}."]
 
-    encode = Encoder(pack, Runtime())
-    random = np.random.default_rng(0)
-    good, poor = (_encoded(encode, crops, partial(change, random=random)) for change in (surrounded, spoiled))
-    faces = Faces(good, poor, np.array([numbers[label] for label in labels]))
+    encode = partial(Encoder(pack, Runtime()), careful=True)
+    faces = _faces(encode, crops, np.array([numbers[label] for label in labels]))
     needed = people_needed(min(rate, Policy.false_match_rate))
     if count >= needed:
-        calibration = fit(faces, *_quality_bars(encode, crops, faces.originals.qualities), cautious=False)
+        population = _faces(encode, others, np.arange(len(others))) if len(others) > count else None
+        bars = _quality_bars(encode, crops, faces.originals.qualities)
+        calibration = fit(faces, *bars, cautious=False, population=population)
         notes = [f"Fitted on {len(crops):,} faces of {count:,} people; the rarest rates come from the tail's shape."]
     elif inherited:
         calibration = tightened(inherited, faces)
@@ -125,6 +136,8 @@ def _calibration(
     else:
         calibration = fit(faces, *_quality_bars(encode, crops, faces.originals.qualities), cautious=True)
         notes = [f"Fitted cautiously, by quality alone. A full fit takes {needed:,} people."]
+    if len(others) and not needed <= count < len(others):
+        notes.append("The population is not used: it serves a full refit only, and must outnumber the people.")
     if count < people_needed(rate):
         notes.append(f"{shortage(count, rate)}.")
     heads = {str(kind): head_line(load_head(pack, kind), calibration, faces) for kind in heads_of(pack)}
@@ -145,10 +158,16 @@ def _quality_bars(encode: Encode, crops: Pixels, qualities: Floats) -> tuple[flo
     return clear, min(blank, clear)
 
 
-def _encoded(encode: Encode, crops: Pixels, change: Callable[[Pixels], Pixels]) -> Encodings:
+def _faces(encode: Encode, crops: Pixels | Sequence[Pixels], people: np.ndarray) -> Faces:
+    random = np.random.default_rng(0)
+    good, poor = (_encoded(encode, crops, partial(change, random=random)) for change in (surrounded, spoiled))
+    return Faces(good, poor, people)
+
+
+def _encoded(encode: Encode, crops: Pixels | Sequence[Pixels], change: Callable[[Pixels], Pixels]) -> Encodings:
     starts = with_progress(range(0, len(crops), CHUNK), "Encoding faces to calibrate on")
     parts = [encode(np.stack([change(crop) for crop in crops[start : start + CHUNK]])) for start in starts]
-    return Encodings(*map(np.concatenate, zip(*parts, strict=True)))
+    return Encodings.joined(parts)
 
 
 def _chosen_rows(people: Sequence[Hashable]) -> list[int]:

@@ -1,4 +1,8 @@
-"""Poor copies of good pictures."""
+"""Poor copies of good pictures, to measure and calibrate on.
+
+They come from Pillow's and OpenCV's own filters and codecs. Training imitates those in torch, and a figure measured on
+that imitation would flatter it.
+"""
 
 import io
 

@@ -9,10 +9,9 @@ import numpy as np
 from mien.evaluation.degrading import blurred, shrunk
 from mien.evaluation.findings import Figure, Section
 from mien.evaluation.metrics import share_of, share_of_pairs
-from mien.evaluation.strangers import take
-from mien.evaluation.subjects import Subjects, stacked
+from mien.evaluation.subjects import Subjects
 from mien.matching.decisions import Matcher
-from mien.results import Face
+from mien.results import Encodings, Face
 
 ROWS_AT_A_TIME = 256
 MOST_POOR_FACES = 1000
@@ -64,11 +63,11 @@ def between_poor_faces(subjects: Subjects, paths: Sequence[Path]) -> Section:
 
 def false_match_rate(matcher: Matcher, firsts: Sequence[Face], seconds: Sequence[Face]) -> Figure:
     """The share of strangers' pairs that `verify` would call the same. Each list has one face a person, in order."""
-    a, b, count = stacked(firsts), stacked(seconds), len(firsts)
+    a, b, count = Encodings.of(firsts), Encodings.of(seconds), len(firsts)
     hits = np.zeros(count)
     for start in range(0, count, ROWS_AT_A_TIME):
         rows = slice(start, start + ROWS_AT_A_TIME)
-        accepted = matcher.accepts(take(a, rows), b)
+        accepted = matcher.accepts(a.take(rows), b)
         np.fill_diagonal(accepted[:, start:], False)
         hits[rows] += accepted.sum(1) / 2
         hits += accepted.sum(0) / 2

@@ -9,24 +9,27 @@ import numpy as np
 
 from mien.arrays import Floats
 from mien.evaluation.kinds import find_kinds, merge_repeats
-from mien.evaluation.strangers import Faces, Strangers, sample_strangers, take, upper_quantile
+from mien.evaluation.strangers import Faces, Strangers, sample_strangers, upper_quantile
 from mien.evaluation.tails import fit_tail
-from mien.matching.calibration import QUALITY_TRAITS, SHAPES, TRAITS, Calibration, terms
+from mien.matching.calibration import QUALITY_TRAITS, SHAPES, TERMS, TRAITS, Calibration, terms
 from mien.matching.heads import Head
 from mien.results import Encodings
 
 ERRORS_TO_SEE = 10
 """A rate counts as measured when the data is expected to hold this many false matches at it."""
-MARGIN = 3.0
-PLENTY_OF_PEOPLE = 4000
-"""With fewer, the margin grows as the fit's own error does."""
+MARGIN = 4.0
+PLENTY_OF_PEOPLE = 30_000
+"""It takes so many to find kinds as rare as the very old. With fewer, the margin grows as the fit's own error does."""
 PAIRS_FOR_A_TAIL = 20_000
-KIN_EMPHASIS = (0.5, 0.75, 1)
+KIN_EMPHASIS = (0, 0.75, 1)
 """For each tail, how strongly alike pairs are favoured. At 1, the top 0.1%, 1% and 10% have an equal say."""
 SHRINKAGE = 3.0
 """How many people's worth of evidence it takes to move a weight from 0."""
 PAIRS_AT_A_TIME = 8192
 QUALITY_TERMS = np.array([1, *2 * ([1] * QUALITY_TRAITS + [0] * (TRAITS - QUALITY_TRAITS)), 0, 0], np.float32)
+CLEAR_TERMS = np.array([1] * (TERMS - 2) + [0, 0], np.float32)
+"""Two photos of one person always have a high kinship. A weight on it would lower the threshold only for pairs that
+are plainly strangers, and raise it for all true matches, so clear faces go by their crowding instead."""
 
 
 def people_needed(rate: float) -> int:
@@ -38,14 +41,18 @@ def lowest_rate(people: int) -> float:
     return min(1, ERRORS_TO_SEE / math.comb(people, 2))
 
 
-def fit(faces: Faces, clear: float, blank: float, cautious: bool) -> Calibration:
-    """A `cautious` fit, for few people, goes by quality alone and draws a heavy tail from the top tenth of scores."""
+def fit(faces: Faces, clear: float, blank: float, cautious: bool, population: Faces | None = None) -> Calibration:
+    """A `cautious` fit, for few people, goes by quality alone and draws a heavy tail from the top tenth of scores.
+
+    `population` is other people, who serve only to find the kinds of face. Without it, half of `faces` do.
+    """
     random = np.random.default_rng(0)
     count = len(np.unique(faces.people))
+    others = len(np.unique(population.people)) if population else 0
     good, poor = faces.originals.qualities, faces.degraded.qualities
     draft = Calibration(
         tail_rate=0.1 if cautious else 0.01,
-        margin=round(MARGIN * max(1, math.sqrt(PLENTY_OF_PEOPLE / count)), 1),
+        margin=round(MARGIN * max(1, math.sqrt(PLENTY_OF_PEOPLE / (count + others))), 1),
         weights=np.zeros(SHAPES["weights"], np.float32),
         curvature=np.zeros(3, np.float32),
         # A handful of people gives only a glimpse of how alike two poor faces can be.
@@ -56,10 +63,13 @@ def fit(faces: Faces, clear: float, blank: float, cautious: bool) -> Calibration
     )
     if not cautious:
         faces = faces._replace(people=merge_repeats(faces))
-        # A face lies close to a cluster that it helped to make, so the tails are fitted on other people.
-        is_population = np.isin(faces.people, random.permutation(np.unique(faces.people))[::2])
-        draft = replace(draft, kinds=find_kinds(faces.take(is_population)))
-        faces = faces.take(~is_population)
+        if population:
+            population = population._replace(people=merge_repeats(population))
+        else:
+            # A face lies close to a cluster that it helped to make, so the tails are fitted on other people.
+            half = np.isin(faces.people, random.permutation(np.unique(faces.people))[::2])
+            population, faces = faces.take(half), faces.take(~half)
+        draft = replace(draft, kinds=find_kinds(population))
     strangers = sample_strangers(faces, random)
     traits = draft.traits(strangers.faces)
     features = np.concatenate([terms(traits.take(first), traits.take(second)) for first, second in _blocks(strangers)])
@@ -71,13 +81,11 @@ def fit(faces: Faces, clear: float, blank: float, cautious: bool) -> Calibration
         pairs = groups.get(tail, slice(None))
         # Poor faces from other cameras drift to other places, so the populations say little about two of them.
         by_quality = cautious or tail == 2
-        weights = strangers.weights[pairs]
-        if not cautious:
-            weights = _favouring_kin(weights, features[pairs, -2], KIN_EMPHASIS[tail])
+        emphasis = 0 if cautious else KIN_EMPHASIS[tail]
         draft.weights[tail], draft.curvature[tail] = fit_tail(
-            features[pairs] * (QUALITY_TERMS if by_quality else 1),
+            features[pairs] * (QUALITY_TERMS if by_quality else 1 if tail else CLEAR_TERMS),
             strangers.scores[pairs],
-            weights,
+            _favouring_kin(strangers.weights[pairs], features[pairs, -2], emphasis),
             draft.tail_rate,
             ridge,
             exponential=by_quality,
@@ -132,7 +140,7 @@ def _measurable_rates(faces: Faces) -> list[float]:
 
 def _each_pair(strangers: Strangers, measure: Callable[[Encodings, Encodings], Floats]) -> Floats:
     faces = strangers.faces
-    return np.concatenate([measure(take(faces, first), take(faces, second)) for first, second in _blocks(strangers)])
+    return np.concatenate([measure(faces.take(first), faces.take(second)) for first, second in _blocks(strangers)])
 
 
 def _blocks(strangers: Strangers) -> Iterator[tuple[np.ndarray, np.ndarray]]:

@@ -8,9 +8,10 @@ import numpy as np
 from mien.evaluation.datasets import FOLDS, Pair, People
 from mien.evaluation.findings import Figure, Mistake, Section
 from mien.evaluation.metrics import share_of
-from mien.evaluation.subjects import Subjects, stacked
+from mien.evaluation.subjects import Subjects
 from mien.matching.decisions import Matcher
-from mien.results import Face
+from mien.matching.likeness import MOST_SAMPLED
+from mien.results import Encodings, Face
 
 GALLERY_SIZES = (20, 500, 1000, 3000)
 RANKS = (1, 5, 10)
@@ -86,13 +87,17 @@ def search(matcher: Matcher, gallery: list[Photo], probes: list[Photo]) -> Itera
     stored = [(photo, photo.face) for photo in gallery if photo.face and matcher.is_clear(photo.face.quality)]
     asked = [(photo, photo.face) for photo in probes if photo.face and stored]
     yield from (Search(photo) for photo in probes if not (photo.face and stored))
-    encodings = stacked([face for _, face in stored])
+    encodings = Encodings.of([face for _, face in stored])
+    likeness = matcher.likeness(encodings.take(slice(MOST_SAMPLED)), len(stored))
     places = {photo.name: place for place, (photo, _) in enumerate(stored)}
     for start in range(0, len(asked), PROBES_AT_A_TIME):
         photos, faces = zip(*asked[start : start + PROBES_AT_A_TIME], strict=True)
-        queries = stacked(faces)
+        queries = Encodings.of(faces)
         scores = matcher.scores(queries.embeddings, encodings.embeddings, every_pair=True)
-        passes = matcher.accepts(queries, encodings, len(stored)) if matcher.can_decide else scores == np.inf
+        passes = np.zeros(scores.shape, bool)
+        sizes = np.array([matcher.among(len(stored), likeness, quality) for quality in queries.qualities])
+        for among in np.unique(sizes).tolist() if matcher.can_decide else ():
+            passes[sizes == among] = matcher.accepts(queries.take(sizes == among), encodings, among)
         named = np.asarray(passes.any(1))
         chosen = np.where(passes | ~named[:, None], scores, -np.inf).argmax(1)
         for photo, row, best, is_named in zip(photos, scores, chosen, named.tolist(), strict=True):

@@ -19,11 +19,11 @@ class Faces(NamedTuple):
     people: np.ndarray
 
     def take(self, which: np.ndarray) -> "Faces":
-        return Faces(take(self.originals, which), take(self.degraded, which), self.people[which])
+        return Faces(self.originals.take(which), self.degraded.take(which), self.people[which])
 
     @property
     def both(self) -> Encodings:
-        return Encodings(*map(np.concatenate, zip(self.originals, self.degraded, strict=True)))
+        return Encodings.joined([self.originals, self.degraded])
 
 
 class Strangers(NamedTuple):
@@ -54,10 +54,6 @@ def sample_strangers(faces: Faces, random: np.random.Generator) -> Strangers:
             weights = np.full(len(first), len(places) / max(len(first), 1))
             parts.append((first + row, second + column, cosines[first, second], weights))
     return Strangers(both, *map(np.concatenate, zip(*parts, strict=True)))
-
-
-def take(faces: Encodings, which: np.ndarray | slice) -> Encodings:
-    return Encodings(faces.embeddings[which], faces.qualities[which])
 
 
 def upper_quantile(values: np.ndarray, weights: np.ndarray, share: float) -> float:

@@ -10,7 +10,7 @@ from mien.engine import Engine
 from mien.errors import MienError, PictureError
 from mien.evaluation.degrading import filmed
 from mien.progress import with_progress
-from mien.results import Encodings, Face
+from mien.results import Face
 from mien.vision.alignment import TEMPLATE, fit_similarity
 from mien.vision.pictures import Picture, read_picture
 
@@ -37,7 +37,7 @@ class Subjects:
 
         def alter(face: Face, _: Path) -> Face:
             crop = change(face.crop)
-            (embedding,), (quality,) = self.engine.encoder(crop[None])
+            (embedding,), (quality,) = self.engine.encoder(crop[None], careful=True)
             return Face(face.box, face.landmarks, face.score, float(quality), embedding, crop)
 
         return self._derived(alter, paths, "Encoding poor copies")
@@ -78,11 +78,7 @@ class Subjects:
         if not len(found.scores):
             return None
         offsets = found.boxes[:, :2] + found.boxes[:, 2:] - [picture.width, picture.height]
-        return self.engine.describe(picture, found.take([int(np.argmin(np.hypot(*offsets.T)))]))[0]
-
-
-def stacked(faces: Sequence[Face]) -> Encodings:
-    return Encodings(np.array([face.embedding for face in faces]), np.array([face.quality for face in faces], "f"))
+        return self.engine.describe(picture, found.take([int(np.argmin(np.hypot(*offsets.T)))]), careful=True)[0]
 
 
 def short_name(path: Path) -> str:

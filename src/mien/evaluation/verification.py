@@ -18,9 +18,9 @@ from mien.evaluation.metrics import (
     share_of,
     true_accepts,
 )
-from mien.evaluation.subjects import Subjects, short_name, stacked
+from mien.evaluation.subjects import Subjects, short_name
 from mien.matching.decisions import Matcher
-from mien.results import Face
+from mien.results import Encodings, Face
 
 FACE_WIDTHS = (0, 16, 24, 32, 48, 64, 96, 128, 256, np.inf)
 WORST = 6
@@ -54,7 +54,7 @@ def _section(
     found = {index: (a, b) for index, (a, b) in enumerate(zip(firsts, seconds, strict=True)) if a and b}
     scores, decisions = np.full(len(pairs), np.nan), np.full(len(pairs), "", object)
     if found:
-        a, b = (stacked(faces) for faces in zip(*found.values(), strict=True))
+        a, b = (Encodings.of(faces) for faces in zip(*found.values(), strict=True))
         scores[list(found)] = matcher.scores(a.embeddings, b.embeddings)
         if matcher.can_decide:
             decisions[list(found)] = [verdict.decision for verdict in matcher.judge(a, b)]

@@ -11,10 +11,10 @@ from mien.errors import AmbiguousFaceError, MienError, NoFaceError, PictureError
 from mien.gallery.crops import StoredCrop, pack_crop
 from mien.gallery.errors import BadNameError, ConflictError, PoorFaceError
 from mien.gallery.names import clean_name
-from mien.gallery.search import SHORTLIST, Searcher, stack
+from mien.gallery.search import SHORTLIST, Searcher
 from mien.gallery.store import Store, StoredFace
 from mien.gallery.values import Candidate, Enrolment
-from mien.results import Face
+from mien.results import Encodings, Face
 from mien.vision.pictures import Picture
 
 FACES_PER_COMMIT = 64
@@ -62,7 +62,7 @@ class Enroller:
         # Any long work of encoding is done before other writers are made to wait.
         mirror.encode_missing()
         with mirror.lock, self._store.writing():
-            queries = stack([entry.face for entry in entries])
+            queries = Encodings.of([entry.face for entry in entries])
             shortlists = self._searcher.candidates(queries, attempts)
             among = (self._store.state().faces + len(entries)) * attempts
             results: list[Enrolment | ConflictError] = []

@@ -12,7 +12,7 @@ from mien.gallery.enrolment import Enroller
 from mien.gallery.errors import ConflictError, NotEnrolledError
 from mien.gallery.locations import Location, open_database
 from mien.gallery.names import clean_name
-from mien.gallery.search import SHORTLIST, Searcher, stack
+from mien.gallery.search import SHORTLIST, Searcher
 from mien.gallery.store import Store
 from mien.gallery.values import Candidate, Enrolment, Person, Totals
 from mien.progress import with_progress
@@ -53,7 +53,7 @@ class Gallery:
 
     def load(self) -> None:
         """Do now what the first search would do: encode the faces that this pack has not seen, and read them all."""
-        self._searcher.mirror.refresh()
+        self._searcher.likeness(self._searcher.mirror.refresh())
 
     def enroll(
         self, name: str, image: Source | Face, *, force: bool = False, face_index: int | None = None
@@ -89,7 +89,7 @@ class Gallery:
 
     def identify(self, image: Source) -> list[Match]:
         """A match for each face in a picture, largest first."""
-        return self.match(self.engine.detect(image))
+        return self.match(self.engine.detect(image, careful=True))
 
     def match(self, faces: Sequence[Face], *, attempts: float = 1) -> list[Match]:
         """A match for each of the faces of one picture. No two get the same name.
@@ -164,7 +164,7 @@ class Gallery:
         name = self._store.picture(face_id)[0]
         if not (found := self._searcher.stored([face_id])):
             raise NotEnrolledError(f"the face {face_id} has just been erased")
-        return name, stack([found[face_id]])
+        return name, Encodings.of([found[face_id]])
 
     def remove_face(self, face_id: int) -> str:
         """Erase one stored face, and return whose it was. The person stays, even with no face left."""

@@ -36,8 +36,8 @@ class Mirror:
         self._seen: State | None = None
         self._loaded_until = self._encoded_until = self._searches = 0
 
-    def nearest(self, queries: Floats, count: int) -> tuple[list[list[int]], int]:
-        """The ids of each query's closest faces, and the number of faces that were searched."""
+    def nearest(self, queries: Floats, count: int) -> tuple[list[list[int]], State]:
+        """The ids of each query's closest faces, and the state of the store that was searched."""
         matcher = self._engine.matcher
         scorer = partial(matcher.scores, every_pair=True) if matcher.policy.head else None
         self._searches += len(queries)
@@ -45,16 +45,15 @@ class Mirror:
             state = self.encode_missing()
             found = [self._store.nearest(self.encoder, query, count) for query in queries]
             if None not in found:
-                return [ids or [] for ids in found], state.faces
-        self.refresh()
-        index = self._index
+                return [ids or [] for ids in found], state
+        state = self.refresh()
         with self._engine.runtime.job():
-            return index.nearest(queries, count, scorer), len(index)
+            return self._index.nearest(queries, count, scorer), state
 
-    def refresh(self) -> None:
+    def refresh(self) -> State:
         """Bring the index up to date, reading only what has changed."""
-        if self._store.state() == self._seen:
-            return
+        if (state := self._store.state()) == self._seen:
+            return state
         with self.lock:
             state, seen = self._store.state(), self._seen
             if seen is not None and (state.last_face < seen.last_face or state.last_removal < seen.last_removal):
@@ -68,6 +67,7 @@ class Mirror:
                 self._index.add(ids, codes, state.faces)
                 self._loaded_until = int(ids[-1])
             self._seen, self._loaded_until = state, state.last_face
+            return state
 
     def encode_missing(self) -> State:
         """Give every stored face this encoder's embedding, without loading any."""
@@ -81,7 +81,7 @@ class Mirror:
         starts = range(0, len(faces), CROPS_AT_ONCE)
         for start in with_progress(starts, "Encoding the gallery", len(starts)) if len(starts) > 1 else starts:
             if crops := self._store.crops(faces[start : start + CROPS_AT_ONCE]):
-                encodings = self._engine.encode(np.stack(list(crops.values())))
+                encodings = self._engine.encode(np.stack(list(crops.values())), careful=True)
                 with self._store.writing():
                     self._store.add_encodings(self.encoder, list(crops), encodings, self._store.state().last_face)
 

@@ -4,17 +4,18 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-
-import numpy as np
+from functools import partial
 
 from mien.engine import Engine
 from mien.gallery.mirror import Mirror
-from mien.gallery.store import Store, StoredFace
+from mien.gallery.store import State, Store, StoredFace
 from mien.gallery.values import Candidate
+from mien.matching.likeness import MOST_SAMPLED
 from mien.results import Encodings, Face, Match, Verdict
 
 SHORTLIST = 5
 """Each pair has its own threshold, so the closest face is not always the one that passes."""
+STALE_SHARE = 0.05
 
 
 class Searcher:
@@ -23,20 +24,31 @@ class Searcher:
     def __init__(self, store: Store, engine: Engine) -> None:
         self.mirror = Mirror(store, engine)
         self._store, self._matcher = store, engine.matcher
+        self._measured = State(0, 0, 0, 0), 1.0
 
     def candidates(self, queries: Encodings, attempts: float = 1, count: int = SHORTLIST) -> list[list[Candidate]]:
         """For each query its closest stored faces, best first."""
         # The index rounds embeddings, so it is asked for more faces than are wanted.
-        shortlists, searched = self.mirror.nearest(queries.embeddings, count * 3 // 2 + 1)
+        shortlists, state = self.mirror.nearest(queries.embeddings, count * 3 // 2 + 1)
         stored = self._store.faces(self.mirror.encoder, sorted({face for ids in shortlists for face in ids}))
+        among = partial(self._matcher.among, state.faces * max(attempts, 1), self.likeness(state))
         return [
             self.judge(
-                Encodings(embedding[None], quality[None]),
+                queries.take(slice(row, row + 1)),
                 {face: stored[face] for face in ids if face in stored},
-                math.ceil(searched * max(attempts, 1)),
+                among(queries.qualities[row]),
             )[:count]
-            for embedding, quality, ids in zip(*queries, shortlists, strict=True)
+            for row, ids in enumerate(shortlists)
         ]
+
+    def likeness(self, state: State) -> float:
+        """How alike the gallery's people are. It is measured again once enough of them have changed."""
+        then, factor = self._measured
+        if max(abs(now - before) for now, before in zip(state, then, strict=True)) > STALE_SHARE * then.people:
+            sample = self._store.faces(self.mirror.encoder, self._store.first_faces(MOST_SAMPLED))
+            factor = self._matcher.likeness(Encodings.of([sample[face] for face in sorted(sample)]), state.people)
+            self._measured = state, factor
+        return factor
 
     def stored(self, faces: Sequence[int]) -> dict[int, StoredFace]:
         """A few faces by id, without loading or encoding the rest of the gallery."""
@@ -53,13 +65,13 @@ class Searcher:
             groups[self._comparisons(row.faces_of_person, among)].append(face)
         candidates = []
         for comparisons, faces in groups.items():
-            verdicts = self._matcher.judge(query, stack([stored[face] for face in faces]), comparisons)
+            verdicts = self._matcher.judge(query, Encodings.of([stored[face] for face in faces]), comparisons)
             candidates += [Candidate(stored[f].name, f, verdict) for f, verdict in zip(faces, verdicts, strict=True)]
         return sorted(candidates, key=lambda c: (c.verdict.decision != "same", -c.verdict.similarity, c.face_id))
 
     def name(self, faces: Sequence[Face], attempts: float) -> list[Match]:
         """Name the faces of one picture. The closest pairs choose first, and a name goes to one face only."""
-        shortlists = self.candidates(stack(faces), attempts)
+        shortlists = self.candidates(Encodings.of(faces), attempts)
         passes = [(i, c) for i, shortlist in enumerate(shortlists) for c in shortlist if c.verdict.decision == "same"]
         chosen: dict[int, Candidate] = {}
         taken = set()
@@ -91,7 +103,3 @@ class Searcher:
             return among
         policy = self._matcher.policy
         return max(among or 0, math.ceil(faces_of_person * policy.stranger_rate / policy.false_match_rate))
-
-
-def stack(faces: Sequence[Face] | Sequence[StoredFace]) -> Encodings:
-    return Encodings(np.array([f.embedding for f in faces]), np.array([f.quality for f in faces], np.float32))

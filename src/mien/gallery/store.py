@@ -104,6 +104,12 @@ class Store:
     def face_ids(self, person: int) -> list[int]:
         return sorted(face for (face,) in self._run("SELECT id FROM mien_faces WHERE person = ?", person))
 
+    def first_faces(self, count: int) -> list[int]:
+        """The first face of each of up to `count` people, who are chosen by a hash of their names."""
+        sql = """SELECT (SELECT min(id) FROM mien_faces WHERE person = p.id) FROM mien_people p
+            ORDER BY bucket, id LIMIT ?"""
+        return sorted(face for (face,) in self._run(sql, count) if face is not None)
+
     def twin(self, person: int, digest: bytes) -> int | None:
         """The person's face that has exactly these pixels, if any."""
         sql = "SELECT id FROM mien_faces WHERE person = ? AND bucket = ? AND digest = ?"

@@ -71,7 +71,7 @@ class Calibration:
 
     def thresholds(self, a: Encodings, b: Encodings, rate: float, every_pair: bool = False) -> Floats:
         """The cosine that strangers like these reach at `rate`: (N,) for pairs (a[i], b[i]), or else (A, B)."""
-        both = self.traits(Encodings(*map(np.concatenate, zip(a, b, strict=True))))
+        both = self.traits(Encodings.joined([a, b]))
         of_a, of_b = both.take(slice(len(a.qualities))), both.take(slice(len(a.qualities), None))
         rarity = math.log(self.tail_rate * self.margin / rate)
         reach = 2 * rarity / (1 + np.sqrt(1 + 4 * max(rarity, 0) * self.curvature))
@@ -79,8 +79,19 @@ class Calibration:
         if every_pair:
             location, log_scale = np.choose(tails, [_grid(weights, of_a, of_b) for weights in self.weights])
         else:
-            location, log_scale = np.vecdot(self.weights[tails], terms(of_a, of_b)[:, None]).T
+            location, log_scale = self._tail(tails, of_a, of_b)
         return np.tanh(self.stretch[tails] * (location + reach[tails] * np.exp(log_scale)))
+
+    def rarities(self, faces: Encodings, first: np.ndarray, second: np.ndarray, cosines: Floats) -> Floats:
+        """The inverse of `thresholds`: -log of the rate at which each pair of `faces` would just pass."""
+        traits, tails = self.traits(faces), self.unclear(faces.qualities[first], faces.qualities[second])
+        location, log_scale = self._tail(tails, traits.take(first), traits.take(second))
+        reach = (np.arctanh(cosines.clip(-0.999, 0.999)) / self.stretch[tails] - location) / np.exp(log_scale)
+        return reach + self.curvature[tails] * np.maximum(reach, 0) ** 2 - math.log(self.tail_rate * self.margin)
+
+    def _tail(self, tails: np.ndarray, a: Traits, b: Traits) -> Floats:
+        """The location and the log scale, (2, N)."""
+        return np.vecdot(self.weights[tails], terms(a, b)[:, None]).T
 
     def unclear(self, a: Floats, b: Floats) -> np.ndarray:
         """How many of each pair's two qualities are not clear."""

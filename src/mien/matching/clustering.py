@@ -108,8 +108,7 @@ class _Groups:
             doublings = np.log2(np.maximum(self._sizes[one[part]], self._sizes[other[part]])).astype(int)
             for doubling in np.unique(doublings).tolist():
                 alike, among = doublings == doubling, min(groups, len(self._sizes) >> doubling)
-                ours, theirs = (Encodings(side.embeddings[alike], side.qualities[alike]) for side in (a, b))
-                for_means[alike] = self._for_means.thresholds(ours, theirs, among)
+                for_means[alike] = self._for_means.thresholds(a.take(alike), b.take(alike), among)
             average = cosines[part] * agreement[one[part]] * agreement[other[part]]
             passed = (cosines[part] >= for_means) & (average >= for_pairs)
             columns = one[part], other[part], for_means, for_pairs

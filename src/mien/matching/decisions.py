@@ -10,6 +10,7 @@ from mien.arrays import Floats
 from mien.errors import MienError, PackError
 from mien.matching.calibration import USUAL_CLEAR, Calibration, load_calibration
 from mien.matching.heads import HEAD_KINDS, load_head, probability
+from mien.matching.likeness import likeness
 from mien.packs.manifest import Pack
 from mien.results import Decision, Encodings, Verdict
 
@@ -80,10 +81,6 @@ class Matcher:
             return self._head.logits(a, b) if every_pair else self._head.pair_logits(a, b)
         return a @ b.T if every_pair else np.vecdot(a, b)
 
-    def similarities(self, a: Floats, b: Floats) -> Floats:
-        """The similarity (A, B) of each of the embeddings `a` to each of `b`."""
-        return self._as_similarity(self.scores(a, b, every_pair=True))
-
     def thresholds(self, a: Encodings, b: Encodings, among: int | None = None) -> Floats:
         """The similarity (N,) that each pair (a[i], b[i]) needs. A side with one face pairs with all of the other.
 
@@ -111,6 +108,16 @@ class Matcher:
     def accepts(self, a: Encodings, b: Encodings, among: int | None = None) -> np.ndarray:
         """Whether `judge` would call each of `a` the same as each of `b`, as (A, B)."""
         return self.scores(a.embeddings, b.embeddings, every_pair=True) >= self._needed(a, b, among, every_pair=True)
+
+    def likeness(self, sample: Encodings, people: int) -> float:
+        """How much more often than the calibration expects a gallery's people match, from a face each of some."""
+        calibration = None if self.policy.is_raw else self._calibration
+        return likeness(calibration, sample, people) if calibration else 1
+
+    def among(self, faces: float, likeness: float, quality: float) -> int:
+        """How many comparisons a search of so many faces counts as, for a query of this quality."""
+        # A gallery has only clear faces, so what it shows does not ease the threshold for an unclear one.
+        return math.ceil(faces * (likeness if self.is_clear(quality) else max(likeness, 1)))
 
     def is_clear(self, quality: float) -> bool:
         """Whether a face is good enough to enrol, and for a "no" about it to mean something."""

@@ -1,7 +1,5 @@
 """Several encodings of one face, combined into one."""
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from mien.arrays import unit
@@ -40,14 +38,9 @@ class Evidence:
     def absorb(self, other: "Evidence") -> None:
         self.best = max(self.best, other.best, key=lambda face: face.quality)
         self.weight += other.weight
-        embeddings, qualities = joined([self._kept, other._kept])
-        order = np.argsort(-qualities, kind="stable")[:KEPT]
-        self._kept = Encodings(embeddings[order], qualities[order])
+        both = Encodings.joined([self._kept, other._kept])
+        self._kept = both.take(np.argsort(-both.qualities, kind="stable")[:KEPT])
         self.fused = fuse(self._kept)
-
-
-def joined(encodings: Iterable[Encodings]) -> Encodings:
-    return Encodings(*map(np.concatenate, zip(*encodings, strict=True)))
 
 
 def _information(quality: float) -> float:

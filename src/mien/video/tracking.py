@@ -13,9 +13,8 @@ from mien.arrays import Floats
 from mien.engine import Engine
 from mien.matching.linking import cosine_matcher
 from mien.results import Encodings, Face
-from mien.video.fusion import joined
 from mien.video.tracks import COASTING, Sighting, Track, glimpse
-from mien.vision.boxes import NO_DETECTIONS, Detections, overlaps, suppress
+from mien.vision.boxes import Detections, overlaps, suppress
 from mien.vision.pictures import Picture
 
 SCAN_INTERVAL = 0.2
@@ -98,7 +97,7 @@ class Tracker:
 
     def _find(self, picture: Picture, time: float) -> tuple[Detections, int]:
         """The frame's faces, and how many of them, from the first, a full scan found."""
-        expected = _stacked([track.expected(time) for track in self._followed(time)])
+        expected = Detections.joined([track.expected(time) for track in self._followed(time)])
         if not self._scan_is_due(time):
             followed = self._follow(picture, expected)
             # A face that slips away may only have moved fast, so it is looked for everywhere at once.
@@ -108,7 +107,7 @@ class Tracker:
         self._scans += 1
         # A scan misses faint faces that a look at the right place still finds.
         missed = _apart(self._follow(picture, _apart(expected, scanned)), scanned)
-        return _stacked([scanned, missed]), len(scanned.scores)
+        return Detections.joined([scanned, missed]), len(scanned.scores)
 
     def _follow(self, picture: Picture, expected: Detections) -> Detections:
         return suppress(self._engine.locate(picture, near=expected), SAME_BOX) if len(expected.scores) else expected
@@ -154,7 +153,7 @@ class Tracker:
 
     def _resemblance(self, face: Face, track: Track, unbroken: bool) -> float | None:
         """The face's similarity to the track, or None if it is too low for one person."""
-        views = joined([track.evidence.fused, track.latest])
+        views = Encodings.joined([track.evidence.fused, track.latest])
         cosines = views.embeddings @ face.embedding
         needed = (self._unbroken if unbroken else self._nearby).thresholds(_as_clear(face.encodings), _as_clear(views))
         return float(cosines.max()) if (cosines >= needed).any() else None
@@ -165,7 +164,7 @@ class Tracker:
         others = [other for other in self.tracks if other not in apart]
         if not others:
             return
-        ours, theirs = track.evidence.fused, joined(other.evidence.fused for other in others)
+        ours, theirs = track.evidence.fused, Encodings.joined(other.evidence.fused for other in others)
         needed = self._anywhere.thresholds(ours, theirs)
         # A face that comes back is often half hidden at first, so its link to the place gets another hearing.
         if any(nearby := [_resumes(track, other) for other in others]):
@@ -190,10 +189,6 @@ def _resumes(track: Track, other: Track) -> bool:
     start, end = track.first, other.last
     is_near = np.linalg.norm(start.centre - end.centre) < FARTHEST * max(start.size, end.size)
     return bool(is_near and end.time < start.time and track.seconds_in_view < 2 * COASTING)
-
-
-def _stacked(parts: list[Detections]) -> Detections:
-    return Detections(*map(np.concatenate, zip(NO_DETECTIONS, *parts, strict=True)))
 
 
 def _apart(found: Detections, others: Detections) -> Detections:

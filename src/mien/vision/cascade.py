@@ -79,7 +79,7 @@ class Cascade:
         # peaks, and so can a crowd, whose cost is in encoding.
         doubted = _proposals(maps, LONG_SHOT_LOGIT, len(likely) + max(len(found.scores), LONG_SHOTS))[len(likely) :]
         more = self._settle(picture, doubted, min_score)
-        return _distinct(Detections(*map(np.concatenate, zip(found, more, strict=True))), min_score)
+        return _distinct(Detections.joined([found, more]), min_score)
 
     def follow(self, picture: Picture, earlier: Detections, min_score: float) -> Detections:
         return self._settle(picture, _windows_around(earlier), min_score)

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from mien.arrays import Floats, Pixels
-from mien.files import write_atomically, write_new
+from mien.files import write_new
 from mien.records import caption
 from mien.results import Decision, Match
 from mien.vision.pictures import ImageLike, read_picture
@@ -43,11 +43,6 @@ class Label(NamedTuple):
 def save_annotated(image: ImageLike, matches: Iterable[Match], path: Path) -> Path:
     """Write the picture with its faces named, as .jpg or .png, over no other file. Returns the path used."""
     return write_new(path, _encoded(draw_matches(read_picture(image).level(), matches), path))
-
-
-def save_picture(pixels: Pixels, path: Path, *, private: bool = False) -> None:
-    """Write pixels as .jpg or .png, whole or not at all."""
-    write_atomically(path, _encoded(pixels, path), private=private)
 
 
 def draw_matches(pixels: Pixels, matches: Iterable[Match]) -> Pixels:

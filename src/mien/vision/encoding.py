@@ -32,16 +32,19 @@ class Encoder:
     def dimensions(self) -> int:
         return int(self._network.session.get_outputs()[0].shape[-1])
 
-    def __call__(self, crops: Pixels, careful: int | None = None) -> Encodings:
-        """A soft face among the first `careful` (all by default) is steadied by averaging with its mirror image."""
+    def __call__(self, crops: Pixels, careful: bool = False, first: int | None = None) -> Encodings:
+        """Of the `first` faces (all by default), the soft ones are averaged with their mirror images.
+
+        If `careful`, the sharp ones are too.
+        """
         crops = _checked(crops)
         embeddings, qualities = self._once(crops)
         if self._network.spec.kind == "mien":
-            (soft,) = np.nonzero(qualities[:careful] < SOFT_QUALITY)
-            if len(soft):
-                mirrored = self._once(np.ascontiguousarray(crops[soft, :, ::-1]))
-                embeddings[soft] = unit(embeddings[soft] + mirrored.embeddings)
-                qualities[soft] = (qualities[soft] + mirrored.qualities) / 2
+            (again,) = np.nonzero(careful | (qualities[:first] < SOFT_QUALITY))
+            if len(again):
+                mirrored = self._once(np.array([cv2.flip(crops[row], 1) for row in again]))
+                embeddings[again] = unit(embeddings[again] + mirrored.embeddings)
+                qualities[again] = (qualities[again] + mirrored.qualities) / 2
         return Encodings(embeddings, qualities)
 
     def _once(self, crops: Pixels) -> Encodings:
@@ -54,13 +57,14 @@ class Encoder:
         batches = [crops[start : start + size] for start in range(0, len(crops), size)]
         spread = self._runtime.threads_per_job > 1 and len(batches) >= 2 * self._runtime.threads
         parts = self._runtime.map(self._encode, batches) if spread else map(self._encode, batches)
-        return Encodings(*map(np.concatenate, zip(*parts, strict=True)))
+        return Encodings.joined(parts)
 
     def _encode(self, crops: Pixels) -> Encodings:
         raw = self._network(self._network.prepare(crops))[0]
+        embeddings = unit(raw)
         if self._network.spec.kind == "mien":
-            return Encodings(unit(raw), np.minimum(np.linalg.norm(raw, axis=1), np.float32(1)))
-        return Encodings(unit(raw), _detail(crops))
+            return Encodings(embeddings, np.minimum(np.vecdot(raw, embeddings), np.float32(1)))
+        return Encodings(embeddings, _detail(crops))
 
 
 def _checked(crops: Pixels) -> Pixels:

@@ -44,4 +44,4 @@ class YuNet:
             centres, halves = (cells + box[kept, :2]) * stride, np.exp(box[kept, 2:]) * stride / 2
             landmarks = (cells[:, None] + points[kept].reshape(-1, 5, 2)) * stride
             parts.append((np.hstack([centres - halves, centres + halves]), landmarks, scores[kept]))
-        return Detections(*map(np.concatenate, zip(*parts, strict=True)))
+        return Detections.joined(parts)

@@ -48,7 +48,8 @@ class Options:
     status: bool = False
 
     def faces(self, engine: Engine, data: bytes, field: str = "file") -> list[Face]:
-        found = [f for f in engine.detect(read_picture(data, field)) if probability(f) >= self.det_prob_threshold]
+        every = engine.detect(read_picture(data, field), careful=True)
+        found = [face for face in every if probability(face) >= self.det_prob_threshold]
         if not found:
             raise NoFaceError("No face is found in the given image")
         return found[: self.limit or None]

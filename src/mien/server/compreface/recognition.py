@@ -10,7 +10,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from mien.gallery import Candidate, Gallery
-from mien.gallery.search import SHORTLIST, stack
+from mien.gallery.search import SHORTLIST
 from mien.records import Record
 from mien.results import Encodings, Match, Verdict
 from mien.server.compreface.protocol import (
@@ -62,7 +62,7 @@ def recognition_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
 
     def compared(source: Encodings, options: Options, data: bytes, field: str) -> list[Record]:
         faces = options.faces(engine, data, field)
-        verdicts = engine.matcher.judge(source, stack(faces))
+        verdicts = engine.matcher.judge(source, Encodings.of(faces))
         return [options.describe(f) | {"similarity": similarity(v)} for f, v in zip(faces, verdicts, strict=True)]
 
     @router.post("/recognition/recognize", openapi_extra=takes_files("file"))
@@ -74,7 +74,7 @@ def recognition_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
         def work() -> list[Record]:
             # A face that the client has cut out still has to be found, since landmarks align it.
             faces = (options if detect_faces else Options(limit=1)).faces(engine, data)
-            shortlists = closest(stack(faces), prediction_count)
+            shortlists = closest(Encodings.of(faces), prediction_count)
             return [
                 options.describe(match.face) | {"subjects": _subjects(shortlist, prediction_count, match)}
                 for match, shortlist in zip(gallery.match(faces), shortlists, strict=True)
