@@ -20,11 +20,12 @@ from collections.abc import Hashable, Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-from footage import photos_by_person, write_result
+from footage import write_result
 from PIL import Image
 
 import mien
 from mien.arrays import unit
+from mien.evaluation.datasets import read_people
 from mien.library import Library, PhotoFace
 from mien.library.cache import open_cache, stamp_of
 from mien.library.reading import networks_of
@@ -73,7 +74,7 @@ def accuracy(folder: Path, engine: mien.Engine, cache: Path) -> dict:
         library = mien.cluster(folder, engine=engine, cache=cache)
         seconds.append(round(time.perf_counter() - began, 1))
     numbers = {path: number for path, (_, number) in subjects(library).items()}
-    labelled = [(name, numbers.get(path)) for name, paths in photos_by_person(folder).items() for path in paths]
+    labelled = [(name, numbers.get(path)) for name, paths in read_people(folder).items() for path in paths]
     return {
         "photos": library.photos,
         "faces": sum(len(group.faces) for group in library.groups) + len(library.ungrouped),

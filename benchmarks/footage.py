@@ -1,7 +1,6 @@
 """What the video and clustering benchmarks share: filming photos, and writing results."""
 
 import json
-from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -10,14 +9,6 @@ import cv2
 import numpy as np
 
 from mien import Engine
-from mien.files import labelled_pictures
-
-
-def photos_by_person(folder: Path) -> dict[str, list[Path]]:
-    people = defaultdict(list)
-    for name, path in labelled_pictures(folder):
-        people[name].append(path)
-    return dict(people)
 
 
 def paste(frame: np.ndarray, photo: np.ndarray, centre: np.ndarray, scale: float, degrees: float = 0) -> None:

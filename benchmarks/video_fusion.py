@@ -12,10 +12,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from footage import film, paste, photos_by_person, write_result
+from footage import film, paste, write_result
 
 import mien
 from mien.cli.output import complain
+from mien.evaluation.datasets import read_people
 from mien.evaluation.subjects import Subjects
 from mien.progress import with_progress
 from mien.video import Visit
@@ -78,7 +79,7 @@ def main() -> None:
     parser.add_argument("--strangers", type=int, default=1000)
     parser.add_argument("--out", type=Path, default=Path("results/video-fusion.json"))
     options = parser.parse_args()
-    engine, people = mien.Engine(), photos_by_person(options.people)
+    engine, people = mien.Engine(), read_people(options.people)
     subjects = Subjects(engine, complain)
     order = np.random.default_rng(0).permutation(list(people)).tolist()
     known = [name for name in order if len(people[name]) > 1][: options.enrolled]

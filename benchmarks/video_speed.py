@@ -19,10 +19,11 @@ import av
 import cv2
 import numpy as np
 import psutil
-from footage import film, paste, photos_by_person, write_result
+from footage import film, paste, write_result
 
 import mien
 from mien.cli.output import complain
+from mien.evaluation.datasets import read_people
 from mien.evaluation.subjects import Subjects
 from mien.vision.pictures import read_picture
 
@@ -107,7 +108,7 @@ def main() -> None:
     parser.add_argument("--out", type=Path)
     options = parser.parse_args()
     engine = mien.Engine()
-    people = [(name, paths) for name, paths in photos_by_person(options.people).items() if len(paths) > 1][:ENROLLED]
+    people = [(name, paths) for name, paths in read_people(options.people).items() if len(paths) > 1][:ENROLLED]
     # Photos with bystanders would put more than five faces in view.
     alone = (paths[1] for _, paths in people if len(engine.detect(paths[1])) == 1)
     cast = list(islice(alone, SECONDS // STAY * LANES))

@@ -5,6 +5,7 @@ import io
 import os
 import re
 from collections.abc import Collection, Mapping
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,8 +25,16 @@ def read_rows(path: str | os.PathLike[str], *, spaces: bool = False) -> list[Row
 
     With `spaces`, a file that has no delimiter is split at spaces, as pair lists often are.
     """
+    return read_table(path, spaces=spaces)[0]
+
+
+def read_table(
+    path: str | os.PathLike[str], *, spaces: bool = False, lines: int | None = None
+) -> tuple[list[Row], str]:
+    """`read_rows` of the first so many lines, or of all, and the delimiter."""
     try:
-        text = Path(path).read_text(encoding="utf-8-sig")
+        with Path(path).open(encoding="utf-8-sig") as file:
+            text = "".join(islice(file, lines))
     except OSError as error:
         raise MienError(f"{path}: cannot be read ({error.strerror})") from error
     except UnicodeDecodeError as error:
@@ -37,7 +46,7 @@ def read_rows(path: str | os.PathLike[str], *, spaces: bool = False) -> list[Row
         delimiter = " "
     # Strict reading stops an unclosed quotation mark from swallowing the rows below, but allows no space after one.
     text = re.sub(rf'(?<=[^"]") +(?={re.escape(delimiter)}|$)', "", text, flags=re.MULTILINE)
-    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=True)
+    reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True, strict=lines is None)
     rows, line = [], 1
     try:
         for cells in reader:
@@ -51,16 +60,16 @@ def read_rows(path: str | os.PathLike[str], *, spaces: bool = False) -> list[Row
         raise MienError(
             f"{path}, line {line}: cannot be read as a table ({error}); check its quotation marks"
         ) from error
-    return rows
+    return rows, delimiter
 
 
 def find_header(rows: list[Row], columns: Mapping[str, Collection[str]]) -> tuple[dict[str, int], list[Row]] | None:
     """Where each column is, and the rows below the header; None if no row names them all.
 
-    `columns` gives each column's accepted headings, best first, in lower case without spaces or punctuation.
+    `columns` gives each column's accepted headings, best first, each as `plain_heading` leaves it.
     """
     for position, row in enumerate(rows):
-        headings = [re.sub(r"[\W_]", "", cell.casefold()) for cell in row.cells]
+        headings = list(map(plain_heading, row.cells))
         places = {
             column: [headings.index(name) for name in names if name in headings] for column, names in columns.items()
         }
@@ -68,6 +77,11 @@ def find_header(rows: list[Row], columns: Mapping[str, Collection[str]]) -> tupl
             below = [later for later in rows[position + 1 :] if later.cells != row.cells]
             return {column: found[0] for column, found in places.items()}, below
     return None
+
+
+def plain_heading(text: str) -> str:
+    """In lower case, without spaces or punctuation."""
+    return re.sub(r"[\W_]", "", text.casefold())
 
 
 def safe_cell(value: object) -> str:

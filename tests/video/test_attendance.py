@@ -32,10 +32,26 @@ def test_a_sheet_saved_without_its_last_line_end_still_gets_whole_rows(tmp_path)
     assert [row["name"] for row in rows(path)] == ["Ada", "Ben"]
 
 
+def test_rows_follow_a_sheet_that_a_spreadsheet_has_saved(tmp_path):
+    path = tmp_path / "sheet.csv"
+    saved = "Week 1;;;;\r\nStarted at;Notes;Name;Decision;ID\r\n02.01.2027 08:00;late;Zoë;same;1f\r\n"
+    path.write_bytes(saved.encode("utf-8-sig"))
+    AttendanceSheet(path).add(visit("Lovelace; Ada"))
+    assert path.read_bytes().decode("utf-8-sig") == saved + '2027-01-02 08:30:00;;"Lovelace; Ada";;\r\n'
+
+
+def test_a_sheet_in_another_encoding_is_named_and_left_alone(tmp_path):
+    path, saved = tmp_path / "sheet.csv", "name,decision,id\r\nZoë,same,1f\r\n".encode("cp1252")
+    path.write_bytes(saved)
+    with pytest.raises(mien.MienError, match="CSV UTF-8"):
+        AttendanceSheet(path)
+    assert path.read_bytes() == saved
+
+
 def test_another_file_is_left_alone(tmp_path):
     path = tmp_path / "people.csv"
     path.write_text("name,path\n")
-    with pytest.raises(mien.MienError, match="not a sheet as mien writes it"):
+    with pytest.raises(mien.MienError, match="lacks the headings name, decision, id"):
         AttendanceSheet(path)
     assert path.read_text() == "name,path\n"
 

@@ -15,7 +15,7 @@ import numpy as np
 from mien.arrays import Floats
 from mien.errors import MienError
 from mien.files import PICTURE_HEADINGS, is_picture_name, labelled_pictures, listed_path, picture_files
-from mien.tables import Row, find_header, read_rows
+from mien.tables import Row, find_header, plain_heading, read_rows
 
 FOLDS = 10
 ANSWERS = dict.fromkeys(("1", "true", "yes", "same"), True) | dict.fromkeys(("0", "false", "no", "different"), False)
@@ -140,7 +140,7 @@ def ellipse_box(major: float, minor: float, angle: float, x: float, y: float) ->
 
 def read_groups(table: Path, columns: Sequence[str]) -> dict[str, list[Path]]:
     """The pictures of each group, such as "age 0-2", from a table with a column of pictures and the named `columns`."""
-    wanted = {column: [re.sub(r"[\W_]", "", column.casefold())] for column in columns}
+    wanted = {column: [plain_heading(column)] for column in columns}
     header = find_header(read_rows(table), {"": PICTURE_HEADINGS, **wanted})
     if header is None:
         raise MienError(f"{table}: has no row of headings with 'file' and {' and '.join(map(repr, columns))}")

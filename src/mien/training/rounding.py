@@ -9,7 +9,7 @@ from torch.nn import functional
 STEPS = 64
 """ONNX Runtime's reduced range: each output channel's largest weight is this many steps from 0."""
 DAMPING = 0.02
-MOST_PATCHES = 12_000
+MOST_PATCHES = 6000
 
 
 @torch.no_grad()

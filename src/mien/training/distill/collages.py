@@ -117,22 +117,16 @@ class Collages:
         self._mirrored_order = torch.tensor(MIRRORED_ORDER, device=device)
         self._draws = 0
 
-    def draw(self, count: int) -> tuple[Tensor, Faces]:
+    def draw(self, count: int, afresh: bool = False) -> tuple[Tensor, Faces]:
         """Pictures (count, 3, SIDE, SIDE) as a camera might have taken them, and their faces."""
+        if afresh:
+            return _filmed(*self._collages(count))
         # Painting costs more than learning, so each collage serves about twice.
         if self._draws % (2 * BATCHES_PAINTED) == 0:
             self._painted = self._collages(BATCHES_PAINTED * count)
         self._draws += 1
         chosen = torch.randint(len(self._painted[0]), (count,), device=self._grid.device)
-        pictures, faces = self._painted[0][chosen], Faces(*(part[chosen] for part in self._painted[1]))
-        sides = torch.where(chance(pictures, 0.65).flatten(), SIDE, random_sides(count, 64, SIDE, pictures.device))
-        spoilt = count * 2 // 3
-        sides[spoilt:] = SIDE
-        pictures[:spoilt] = degrade(relight(pictures[:spoilt], 1.3), sides[:spoilt])
-        pictures = torch.where(chance(pictures, GREY_SHARE), greyed(pictures), pictures)
-        # A face that is left with a few pixels can be neither found nor denied.
-        lost = (faces.sizes * sides[:, None] / SIDE < 5) & (faces.truth > 0.5)
-        return pictures, faces._replace(truth=torch.where(lost, 0.5, faces.truth))
+        return _filmed(self._painted[0][chosen], Faces(*(part[chosen] for part in self._painted[1])))
 
     def _collages(self, count: int) -> tuple[Tensor, Faces]:
         device = self._grid.device
@@ -191,6 +185,18 @@ class Collages:
             faces.truth,
         )
         return painted, cover, _under(placed, 1 - cover)
+
+
+def _filmed(pictures: Tensor, faces: Faces) -> tuple[Tensor, Faces]:
+    count = len(pictures)
+    sides = torch.where(chance(pictures, 0.65).flatten(), SIDE, random_sides(count, 64, SIDE, pictures.device))
+    spoilt = count * 2 // 3
+    sides[spoilt:] = SIDE
+    pictures[:spoilt] = degrade(relight(pictures[:spoilt], 1.3), sides[:spoilt])
+    pictures = torch.where(chance(pictures, GREY_SHARE), greyed(pictures), pictures)
+    # A face that is left with a few pixels can be neither found nor denied.
+    lost = (faces.sizes * sides[:, None] / SIDE < 5) & (faces.truth > 0.5)
+    return pictures, faces._replace(truth=torch.where(lost, 0.5, faces.truth))
 
 
 @full_precision

@@ -39,11 +39,12 @@ class DetectorRecipe(Recipe):
         return muon_and_adamw([channels_last(self.scanner), channels_last(self.refiner)], self._rate)
 
     def updates(self, progress: float) -> Iterator[Update]:
-        yield Update(self.optimizers, self._losses())
+        yield Update(self.optimizers, self._losses(*self._collages.draw(self._batch)))
 
     def validate(self, folder: Path, step: int) -> dict[str, float]:
         """The losses on one fixed batch of collages, with batch norm as it will ship."""
-        return {name: loss.item() for name, loss in self._losses().items()}
+        losses = self._losses(*self._collages.draw(self._batch, afresh=True))
+        return {name: loss.item() for name, loss in losses.items()}
 
     def files(self, provenance: Provenance) -> dict[str, NewFile]:
         pictures, windows = self._samples()
@@ -55,12 +56,11 @@ class DetectorRecipe(Recipe):
 
     @torch.no_grad()
     def _samples(self) -> tuple[Pixels, Pixels]:
-        pictures, faces = self._collages.draw(48)
+        pictures, faces = self._collages.draw(48, afresh=True)
         windows = _cut(pictures, *_around(faces))
         return to_pixels(pictures).cpu().numpy(), to_pixels(windows).cpu().numpy()
 
-    def _losses(self) -> dict[str, Tensor]:
-        pictures, faces = self._collages.draw(self._batch)
+    def _losses(self, pictures: Tensor, faces: Faces) -> dict[str, Tensor]:
         cells = self._scan(pictures)
         proposed, known = self._proposals(cells.detach()), _around(faces)
         centres, reaches = (torch.cat(pair, 1) for pair in zip(proposed, known, strict=True))
