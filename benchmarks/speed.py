@@ -81,8 +81,7 @@ def compare(inputs, models, cores):
     engine, baseline, dlib = Engine(), Baseline(models, cores), Dlib() if has_dlib() else None
     results = {}
     for kind, paths in inputs.items():
-        if cores and kind == FOLDER:
-            continue
+        paths = paths[::2] if cores and kind == FOLDER else paths
         theirs, ours, read = paths, paths, cv2.imread
         if kind == "1080p frame":
             theirs, read = [cv2.imread(path) for path in paths], np.asarray

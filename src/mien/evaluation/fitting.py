@@ -25,11 +25,12 @@ KIN_EMPHASIS = (0, 0.75, 1)
 """For each tail, how strongly alike pairs are favoured. At 1, the top 0.1%, 1% and 10% have an equal say."""
 SHRINKAGE = 3.0
 """How many people's worth of evidence it takes to move a weight from 0."""
+CLOSE_KIN, FEWEST_CLOSE_KIN = 1e-3, 1000
 PAIRS_AT_A_TIME = 8192
 QUALITY_TERMS = np.array([1, *2 * ([1] * QUALITY_TRAITS + [0] * (TRAITS - QUALITY_TRAITS)), 0, 0], np.float32)
 CLEAR_TERMS = np.array([1] * (TERMS - 2) + [0, 0], np.float32)
 """Two photos of one person always have a high kinship. A weight on it would lower the threshold only for pairs that
-are plainly strangers, and raise it for all true matches, so clear faces go by their crowding instead."""
+are plainly strangers, and raise it for all true matches, so clear faces are fitted by their crowding instead."""
 
 
 def people_needed(rate: float) -> int:
@@ -90,7 +91,10 @@ def fit(faces: Faces, clear: float, blank: float, cautious: bool, population: Fa
             ridge,
             exponential=by_quality,
         )
-    return replace(draft, weights=draft.weights / spreads)
+    calibration = replace(draft, weights=draft.weights / spreads)
+    if not cautious:
+        calibration.weights[0, 0, -2] = _owed_to_close_kin(calibration, faces)
+    return calibration
 
 
 def tightened(calibration: Calibration, faces: Faces) -> Calibration:
@@ -122,6 +126,20 @@ def head_line(head: Head, calibration: Calibration, faces: Faces) -> list[float]
     slope = (y1 - y0) / max(x1 - x0, 1e-6)
     intercept = max(y - slope * x for pairs in groups for x, y in (point(pairs, rate) for rate in rates))
     return [round(intercept + 1e-4, 5), round(slope, 5)]
+
+
+def _owed_to_close_kin(calibration: Calibration, faces: Faces) -> float:
+    """The least weight on kinship that keeps the margin among the most alike pairs, which are too few to sway a fit."""
+    leanings = calibration.traits(faces.originals).leanings[0]
+    first, second = np.nonzero(faces.people[:, None] < faces.people)
+    squares = (leanings @ leanings.T)[first, second]
+    count = max(round(CLOSE_KIN * len(squares)), min(len(squares), FEWEST_CLOSE_KIN))
+    close = np.argpartition(squares, -count)[-count:]
+    a, b = faces.originals.take(first[close]), faces.originals.take(second[close])
+    share = max(1e-3, ERRORS_TO_SEE / max(count, 100))
+    cosines = np.vecdot(a.embeddings, b.embeddings), calibration.thresholds(a, b, share * MARGIN)
+    excess = np.subtract(*np.arctanh(np.clip(cosines, -0.999, 0.999)))
+    return max(0, float(np.quantile(excess / np.sqrt(np.maximum(squares[close], 1)), 1 - share)))
 
 
 def _favouring_kin(weights: np.ndarray, kinship: Floats, emphasis: float) -> np.ndarray:

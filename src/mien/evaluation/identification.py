@@ -16,6 +16,7 @@ from mien.results import Encodings, Face
 GALLERY_SIZES = (20, 500, 1000, 3000)
 RANKS = (1, 5, 10)
 DRAWS = 10
+ENROLMENTS = 50_000
 PROBES_AT_A_TIME = 256
 MOST_PAIRS = 10_000
 WORST = 12
@@ -69,7 +70,7 @@ def identification(
         strangers: list[Search] = []
         in_disguise: list[Search] = []
         # A small gallery has few people to recognise, so it is drawn more often.
-        for draw in range(max(DRAWS, 10_000 // max(size, 50))):
+        for draw in range(max(DRAWS, ENROLMENTS // max(size, 250))):
             order = [albums[index] for index in random.permutation(len(albums))]
             picks = [[album[index] for index in random.permutation(len(album))[:2]] for album in order[:size]]
             others = [album[random.integers(len(album))] for album in order[size:]] if draw < DRAWS else []

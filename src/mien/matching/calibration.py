@@ -30,7 +30,7 @@ class Traits(NamedTuple):
     """What the model knows of N faces. There are two populations, of good and of poor faces, with K kinds each."""
 
     own: Floats
-    """(N, 8): the quality's shortfall from each knot; for each population its likeness to the mean; then crowding."""
+    """(N, 8): the quality's shortfall from each knot; for each population its usualness; then crowding."""
     leanings: Floats
     """(2, N, K): how far the face leans towards each kind. Two faces' kinship is the root of their dot product."""
 

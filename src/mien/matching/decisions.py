@@ -116,8 +116,11 @@ class Matcher:
 
     def among(self, faces: float, likeness: float, quality: float) -> int:
         """How many comparisons a search of so many faces counts as, for a query of this quality."""
-        # A gallery has only clear faces, so what it shows does not ease the threshold for an unclear one.
-        return math.ceil(faces * (likeness if self.is_clear(quality) else max(likeness, 1)))
+        if likeness < 1 and (calibration := self._calibration):
+            # A gallery shows what good faces do. It says less of a soft one, and nothing of an unclear one.
+            good = max(calibration.quality_knots[1], calibration.clear + 1e-3)
+            likeness **= float(np.interp(quality, [calibration.blank, good], [0, 1])) * self.is_clear(quality)
+        return math.ceil(faces * likeness)
 
     def is_clear(self, quality: float) -> bool:
         """Whether a face is good enough to enrol, and for a "no" about it to mean something."""

@@ -21,7 +21,7 @@ ONE_PERSON = math.log(1e9)
 """Two faces that match at a rate this low are one person under two names."""
 MARGIN = 1.5
 MOST_EASING = 0.9
-HIGHEST = 1000
+HIGHEST = 10_000
 
 
 def likeness(calibration: Calibration, sample: Encodings, people: int) -> float:

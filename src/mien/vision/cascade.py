@@ -38,6 +38,9 @@ CROWD = 4
 WORTH_A_SECOND_LOOK = 0.1
 TURNED_PENALTY = 1.5
 """Taken from the logit of a face on its side or head: such faces are far rarer in life than in training."""
+FILLING_BONUS = 1.5
+"""Added to a face's logit, times the share of the picture's shorter side that it spans, up to a half. A picture has
+few places for a large false face, and endless ones for a small one."""
 SETTLED = 0.15
 """A window that is this near its face, as a share of the face's size, gives as good an answer as a second would."""
 NEIGHBOURS = np.ones((3, 3), np.uint8)
@@ -57,12 +60,18 @@ class Window(NamedTuple):
         origin = self.centre - step * (HALF - 0.5) * (1 + 1j)
         return [[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]]
 
+    def prior(self, picture: Picture) -> float:
+        """What its size and turn add to the logit of a face here."""
+        size = abs(self.across)
+        filled = min(size / min(picture.width, picture.height), 0.5)
+        return FILLING_BONUS * filled - TURNED_PENALTY * (self.across.real < 0.5 * size)
+
     def is_near(self, other: "Window") -> bool:
         return max(abs(self.centre - other.centre), abs(self.across - other.across)) < SETTLED * abs(other.across)
 
 
 class Cascade:
-    min_score = 0.85
+    min_score = 0.8
     sure_score = 0.98
 
     def __init__(self, scanner: Network, refiner: Network) -> None:
@@ -102,8 +111,8 @@ class Cascade:
         crops = cut(picture, matrices, WINDOW_SIDE, finest_level=picture.cheapest_level)
         batches = (crops[start : start + REFINER_BATCH] for start in range(0, len(crops), REFINER_BATCH))
         output = np.concatenate([self._refiner(batch)[0] for batch in batches])
-        penalties = [TURNED_PENALTY * (across.real < 0.5 * abs(across)) for _, across in windows]
-        scores = 1 / (1 + np.exp(np.array(penalties, np.float32) - LOGIT_SCALE * output[:, 0]))
+        priors = np.array([window.prior(picture) for window in windows], np.float32)
+        scores = 1 / (1 + np.exp(-priors - LOGIT_SCALE * output[:, 0]))
         pairs = output[:, 1:].reshape(-1, 7, 2) * HALF
         points = transform(matrices, pairs + (HALF - 0.5))
         # The box that holds the upright box's ellipse, once that is turned back.
@@ -113,7 +122,7 @@ class Cascade:
 
 
 def _is_grey(pixels: Pixels) -> bool:
-    some = pixels[::8, ::8]
+    some = pixels[::16, ::16]
     return float(cv2.absdiff(some[..., 0], some[..., 2]).mean()) < 3
 
 

@@ -1,0 +1,79 @@
+"""Strangers named by a gallery, where they or its people are not as in ordinary photos. Writes results/strangers.json.
+
+python benchmarks/strangers.py LFW/images CFP
+
+Each figure also comes without the gallery's measure of its own likeness.
+"""
+
+import argparse
+import tempfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+from footage import write_result
+
+import mien
+from mien.evaluation.datasets import read_aliases, read_people
+from mien.evaluation.degrading import shrunk
+from mien.evaluation.metrics import share_of
+from mien.evaluation.subjects import Subjects
+from mien.results import Encodings
+
+DRAWS = 3
+
+
+def masked(crop):
+    """A pale blue mask over the nose and mouth."""
+    covered = crop.copy()
+    covered[70:, 22:90] = 170, 200, 225
+    return covered
+
+
+def named(engine, enrolled, strangers, size):
+    """`enrolled` has a face for each person, and `strangers` a list of faces for the same people."""
+    outcomes = {"named": [], "named, by size alone": []}
+    for draw in range(DRAWS):
+        order = np.random.default_rng(draw).permutation(len(enrolled))
+        stored = [enrolled[i] for i in order[:size] if enrolled[i] and engine.matcher.is_clear(enrolled[i].quality)]
+        asked = Encodings.of([face for i in order[size:] for face in strangers[i] if face])
+        with tempfile.TemporaryDirectory() as folder, mien.Gallery(f"{folder}/gallery.db", engine) as gallery:
+            gallery.enroll_many([(str(number), face) for number, face in enumerate(stored)], force=True)
+            outcomes["named"] += [best.verdict.decision == "same" for best, *_ in gallery.candidates(asked)]
+        outcomes["named, by size alone"] += list(
+            engine.matcher.accepts(asked, Encodings.of(stored), len(stored)).any(1)
+        )
+    shares = {key: share_of(np.array(values), independent=len(enrolled) - size) for key, values in outcomes.items()}
+    return {"enrolled": len(stored)} | {key: [share.value, share.low, share.high] for key, share in shares.items()}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("lfw", type=Path)
+    parser.add_argument("cfp", type=Path)
+    parser.add_argument("--out", type=Path, default=Path("results/strangers.json"))
+    options = parser.parse_args()
+    engine = mien.Engine()
+    subjects, people = Subjects(engine, print), read_people(options.lfw)
+    repeats = {name for _, *more in read_aliases(Path(__file__).with_name("lfw-aliases.csv"), people) for name in more}
+    paths = [photos[0] for name, photos in people.items() if name not in repeats]
+    sharp, soft = subjects.of(paths), subjects.altered(paths, partial(shrunk, side=28))
+    hidden = subjects.altered(paths, masked)
+    cases = {
+        "LFW": (sharp, sharp),
+        "LFW, strangers at 28 px": (sharp, soft),
+        "LFW, strangers at 18 px": (sharp, subjects.altered(paths, partial(shrunk, side=18))),
+        "LFW, everyone at 28 px": (soft, soft),
+        "LFW, strangers masked": (sharp, hidden),
+        "LFW, everyone masked": (hidden, hidden),
+    }
+    figures = {case: named(engine, a, [[face] for face in b], 1000) for case, (a, b) in cases.items()}
+    folders = sorted((options.cfp / "Data" / "Images").iterdir())
+    views = {view: [subjects.of(sorted(each.glob(f"{view}/*"))) for each in folders] for view in ("frontal", "profile")}
+    for view, strangers in views.items():
+        figures[f"CFP, {view} strangers"] = named(engine, [faces[0] for faces in views["frontal"]], strangers, 300)
+    write_result(options.out, engine, figures)
+
+
+if __name__ == "__main__":
+    main()
