@@ -95,7 +95,7 @@ def test_a_style_brings_its_light_and_not_its_person(engine):
 
 def test_fused_frames_come_closer_to_the_person_than_one(engine):
     gains = []
-    for person in range(1, 6):
+    for person in range(1, 21):
         truth = engine.main_face(orl_photo(person, 1)).embedding
         frames = [scaled(orl_photo(person, photo), 0.25) for photo in range(2, 7)]
         one, fused = engine.embed(np.stack([engine.normalize(frames[0]), engine.normalize(*frames)])) @ truth

@@ -14,7 +14,7 @@ from mien.packs.sources import load_pack
 from mien.results import Encodings, Face, Verdict
 from mien.vision.alignment import align
 from mien.vision.boxes import Detections, Detector, areas
-from mien.vision.cascade import Cascade
+from mien.vision.cascade import SPREAD_FROM, Cascade
 from mien.vision.encoding import Encoder
 from mien.vision.normalisation import Generator
 from mien.vision.pictures import ImageLike, Picture, read_picture
@@ -132,7 +132,7 @@ def _open_detector(pack: Pack, runtime: Runtime) -> Detector:
         pack = load_pack("builtin")
     kind = pack.spec("detector").kind
     if kind == "mien":
-        return Cascade(Network(pack, "detector", runtime), Network(pack, "refiner", runtime))
+        return Cascade(*(Network(pack, role, runtime, size) for role, size in SPREAD_FROM.items()))
     if kind == "yunet":
         return YuNet(Network(pack, "detector", runtime))
     raise PackError(f"the pack '{pack.name}' has a detector of an unknown kind, '{kind}'")

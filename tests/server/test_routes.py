@@ -23,7 +23,7 @@ def identify(client, picture):
 def test_detect(client, engine):
     reply = client.post("/v1/detect?embeddings=true", files=upload(file=samples.HOPPER)).json()
     assert (reply["width"], reply["height"]) == (512, 600)
-    assert np.allclose([face["embedding"] for face in reply["faces"]], [engine.main_face(samples.HOPPER).embedding])
+    assert np.allclose([face["embedding"] for face in reply["faces"]], [engine.detect(samples.HOPPER)[0].embedding])
     assert client.post("/v1/detect", files=upload(file=LANDSCAPE)).json()["faces"] == []
 
 

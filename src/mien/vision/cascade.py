@@ -45,6 +45,8 @@ SETTLED = 0.15
 """A window that is this near its face, as a share of the face's size, gives as good an answer as a second would."""
 NEIGHBOURS = np.ones((3, 3), np.uint8)
 REFINER_BATCH = 64
+SPREAD_FROM = {"detector": 3 * 200_000, "refiner": 3 * 8 * WINDOW_SIDE**2}
+"""The inputs from which each network gains from more than one core."""
 HALF = WINDOW_SIDE / 2
 
 
@@ -59,6 +61,10 @@ class Window(NamedTuple):
         step = self.across * (WINDOW_SPAN / WINDOW_SIDE)
         origin = self.centre - step * (HALF - 0.5) * (1 + 1j)
         return [[step.real, -step.imag, origin.real], [step.imag, step.real, origin.imag]]
+
+    def square(self) -> tuple[float, float, float, float]:
+        x, y, half = self.centre.real, self.centre.imag, abs(self.across) / 2
+        return x - half, y - half, x + half, y + half
 
     def prior(self, picture: Picture) -> float:
         """What its size and turn add to the logit of a face here."""
@@ -122,16 +128,14 @@ class Cascade:
 
 
 def _is_grey(pixels: Pixels) -> bool:
-    some = pixels[::16, ::16]
-    return float(cv2.absdiff(some[..., 0], some[..., 2]).mean()) < 3
+    some = pixels[:: len(pixels) // 12, :: pixels.shape[1] // 12].reshape(-1, 3).tolist()
+    return sum(abs(red - blue) for red, _, blue in some) < 3 * len(some)
 
 
 def _proposals(maps: list[tuple[Sheet, Floats]], min_logit: float, most: int) -> list[Window]:
     """Windows around the scanner's best peaks."""
     peaks = [peak for sheet, output in maps for peak in _peaks(sheet, output, min_logit, most)]
-    squares = [(at.real, at.imag, at.real + abs(size), at.imag + abs(size)) for _, (at, size) in peaks]
-    boxes = np.array(squares, np.float32).reshape(-1, 4)
-    boxes -= (boxes[:, 2:3] - boxes[:, :1]) / 2
+    boxes = np.array([window.square() for _, window in peaks], np.float32).reshape(-1, 4)
     scores = np.array([1 / (1 + math.exp(-logit)) for logit, _ in peaks], np.float32)
     return [peaks[index][1] for index in survivors(boxes, scores, 0.55)[:most]]
 

@@ -38,19 +38,26 @@ class Encoder:
         If `careful`, the sharp ones are too.
         """
         crops = _checked(crops)
-        embeddings, qualities = self._once(crops)
-        if self._network.spec.kind == "mien":
-            (again,) = np.nonzero(careful | (qualities[:first] < SOFT_QUALITY))
-            if len(again):
-                mirrored = self._once(np.array([cv2.flip(crops[row], 1) for row in again]))
-                embeddings[again] = unit(embeddings[again] + mirrored.embeddings)
-                qualities[again] = (qualities[again] + mirrored.qualities) / 2
+        if self._network.spec.kind != "mien" or not len(crops):
+            return self._once(crops)
+        if careful:
+            again = np.arange(len(crops[:first]))
+            both = self._once(np.concatenate([crops, _mirrored(crops[:first])]))
+            (embeddings, qualities), mirrored = both.take(slice(len(crops))), both.take(slice(len(crops), None))
+        else:
+            embeddings, qualities = self._once(crops)
+            (again,) = np.nonzero(qualities[:first] < SOFT_QUALITY)
+            if not len(again):
+                return Encodings(embeddings, qualities)
+            mirrored = self._once(_mirrored(crops[again]))
+        embeddings[again] = unit(embeddings[again] + mirrored.embeddings)
+        qualities[again] = (qualities[again] + mirrored.qualities) / 2
         return Encodings(embeddings, qualities)
 
     def _once(self, crops: Pixels) -> Encodings:
         if not len(crops):
             return Encodings(np.zeros((0, self.dimensions), np.float32), np.zeros(0, np.float32))
-        if len(crops) == 1:
+        if len(crops) == 1 or (len(crops) <= CPU_BATCH and self._network.spec.kind == "mien"):
             return self._encode(crops)
         fixed = self._network.session.get_inputs()[0].shape[0] == 1
         size = 1 if fixed else CPU_BATCH if self.provider == CPU else ACCELERATOR_BATCH
@@ -65,6 +72,10 @@ class Encoder:
         if self._network.spec.kind == "mien":
             return Encodings(embeddings, np.minimum(np.vecdot(raw, embeddings), np.float32(1)))
         return Encodings(embeddings, _detail(crops))
+
+
+def _mirrored(crops: Pixels) -> Pixels:
+    return np.asarray(cv2.flip(crops.reshape(-1, CROP_SIDE, 3), 1), np.uint8).reshape(crops.shape)
 
 
 def _checked(crops: Pixels) -> Pixels:

@@ -94,7 +94,8 @@ def _read_file(path: Path, name: str) -> bytes:
         if not stat.S_ISREG(status.st_mode) and not stat.S_ISDIR(status.st_mode):
             raise PictureError(f"{name}: is not a regular file")
         check_bytes(status.st_size, name)
-        return path.read_bytes()
+        with path.open("rb", buffering=0) as file:
+            return file.read()
     except FileNotFoundError as error:
         hint = " (mien reads files, and fetches no URL)" if "://" in name else ""
         raise PictureError(f"{name}: no such file{hint}") from error

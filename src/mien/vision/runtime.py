@@ -74,10 +74,13 @@ class Runtime:
 
 
 class Network:
-    """One network of a pack, loaded on first use."""
+    """One network of a pack, loaded on first use.
 
-    def __init__(self, pack: Pack, role: str, runtime: Runtime) -> None:
-        self.spec = pack.spec(role)
+    An input of under `spread_from` values runs on the calling thread: waking the others would take longer.
+    """
+
+    def __init__(self, pack: Pack, role: str, runtime: Runtime, spread_from: int = 0) -> None:
+        self.spec, self._spread_from = pack.spec(role), spread_from
         self._pack, self._role, self._runtime = pack, role, runtime
         self._sessions: dict[int, tuple[onnxruntime.InferenceSession, list[str]]] = {}
         self._lock = threading.Lock()
@@ -103,7 +106,7 @@ class Network:
         return planes
 
     def __call__(self, *inputs: np.ndarray) -> list[Any]:
-        session, names = self._open(self._runtime.threads_per_job)
+        session, names = self._open(self._runtime.threads_per_job if inputs[0].size >= self._spread_from else 1)
         return session.run(None, dict(zip(names, inputs, strict=True)))
 
     def _open(self, threads: int) -> tuple[onnxruntime.InferenceSession, list[str]]:
