@@ -94,8 +94,9 @@ def main() -> None:
     results = []
     with tempfile.TemporaryDirectory() as folder:
         make_inputs(options.cfp, Path(folder))
-        environment = os.environ | {"MIEN_GALLERY": "gallery.db", "MIEN_CACHE": f"{folder}/cache"}
         for job, commands in COMMANDS.items():
+            gallery = "family.db" if job == "photo folder" else "door.db"
+            environment = os.environ | {"MIEN_GALLERY": gallery, "MIEN_CACHE": f"{folder}/cache"}
             for command in commands:
                 start = time.perf_counter()
                 ran = subprocess.run(
