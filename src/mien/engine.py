@@ -132,7 +132,8 @@ def _open_detector(pack: Pack, runtime: Runtime) -> Detector:
         pack = load_pack("builtin")
     kind = pack.spec("detector").kind
     if kind == "mien":
-        return Cascade(*(Network(pack, role, runtime, size) for role, size in SPREAD_FROM.items()))
+        scanner, refiner = (Network(pack, role, runtime, SPREAD_FROM[role]) for role in ("detector", "refiner"))
+        return Cascade(scanner, refiner)
     if kind == "yunet":
         return YuNet(Network(pack, "detector", runtime))
     raise PackError(f"the pack '{pack.name}' has a detector of an unknown kind, '{kind}'")

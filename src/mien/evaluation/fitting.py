@@ -82,9 +82,10 @@ def fit(faces: Faces, clear: float, blank: float, cautious: bool, population: Fa
         pairs = groups.get(tail, slice(None))
         # Poor faces from other cameras drift to other places, so the populations say little about two of them.
         by_quality = cautious or tail == 2
+        used_terms = CLEAR_TERMS if tail == 0 else 1
         emphasis = 0 if cautious else KIN_EMPHASIS[tail]
         draft.weights[tail], draft.curvature[tail] = fit_tail(
-            features[pairs] * (QUALITY_TERMS if by_quality else 1 if tail else CLEAR_TERMS),
+            features[pairs] * (QUALITY_TERMS if by_quality else used_terms),
             strangers.scores[pairs],
             _favouring_kin(strangers.weights[pairs], features[pairs, -2], emphasis),
             draft.tail_rate,

@@ -108,7 +108,7 @@ class Store:
         """The first face of each of up to `count` people, who are chosen by a hash of their names."""
         sql = """SELECT (SELECT min(id) FROM mien_faces WHERE person = p.id) FROM mien_people p
             ORDER BY bucket, id LIMIT ?"""
-        return sorted(face for (face,) in self._run(sql, count) if face is not None)
+        return [face for (face,) in self._run(sql, count) if face is not None]
 
     def twin(self, person: int, digest: bytes) -> int | None:
         """The person's face that has exactly these pixels, if any."""
