@@ -13,7 +13,7 @@ def made_up(like, seed):
     """A stranger to everyone, without the cost of a real one: `like` with a random embedding and crop."""
     random = np.random.default_rng(seed)
     embedding = unit(random.standard_normal(len(like.embedding), np.float32))
-    return replace(like, embedding=embedding, crop=random.integers(0, 256, like.crop.shape, np.uint8))
+    return replace(like, embedding=embedding, crop=random.integers(0, 256, like.crop.shape, np.uint8), rough=False)
 
 
 def at_cosine(face, cosine, seed=0):

@@ -1,8 +1,10 @@
 """The pipeline: picture -> faces -> aligned crops -> embeddings -> decision."""
 
 import os
-from collections.abc import Iterable, Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from typing import TypeVar
 
 import numpy as np
 
@@ -22,6 +24,7 @@ from mien.vision.runtime import Network, Runtime
 from mien.vision.yunet import YuNet
 
 Source = ImageLike | Picture
+Result = TypeVar("Result")
 
 MAX_FACES = 2000
 NEARLY_AS_LARGE = 0.8
@@ -51,31 +54,41 @@ class Engine:
     def detect(self, image: Source, min_score: float | None = None, *, careful: bool = False) -> list[Face]:
         """Every face in a picture, largest first, each encoded.
 
-        If `careful`, the largest is encoded as it is for a decision: from both mirror images, even where it is sharp.
+        If `careful`, they are refined, as they are for a decision.
         """
         with self.runtime.job():
             picture = read_picture(image)
-            return self.describe(picture, self.locate(picture, min_score), careful)
+            faces = self.describe(picture, self.locate(picture, min_score))
+        return self.refine(faces) if careful else faces
 
     def detect_many(self, images: Iterable[Source], *, careful: bool = False) -> Iterator[list[Face] | MienError]:
         """`detect` on one picture a core, in order. A picture that cannot be read yields its error."""
+        return self.each(partial(self.detect, careful=careful), images)
 
-        def attempt(image: Source) -> list[Face] | MienError:
+    def each(self, work: Callable[[Source], Result], images: Iterable[Source]) -> Iterator[Result | MienError]:
+        """Any work on pictures, as `detect_many` does its own."""
+
+        def attempt(image: Source) -> Result | MienError:
             try:
-                return self.detect(image, careful=careful)
+                return work(image)
             except PictureError as error:
                 return error
 
         return self.runtime.map(attempt, images)
 
     def main_face(self, image: Source | Face, index: int | None = None) -> Face:
-        """The face that a picture is of: its largest or, with `index`, that one of `detect`'s list."""
+        """The face that a picture is of, refined: its largest or, with `index`, that one of `detect`'s list."""
         if isinstance(image, Face):
-            return image
+            return self.refine([image])[0]
         with self.runtime.job():
             picture = read_picture(image)
-            found = self.locate(picture)
-            return self.describe(picture, found.take([_choose(found, picture.name, index)]), careful=True)[0]
+            faces = self.describe(picture, self.locate_main(picture, index))
+        return self.refine(faces)[0]
+
+    def locate_main(self, picture: Picture, index: int | None = None) -> Detections:
+        """Where `main_face` is."""
+        found = self.locate(picture)
+        return found.take([_choose(found, picture.name, index)])
 
     def locate(self, picture: Picture, min_score: float | None = None, near: Detections | None = None) -> Detections:
         """Find faces without encoding them, largest first. With `near`, look only around those earlier faces."""
@@ -89,19 +102,28 @@ class Engine:
         sizes = areas(inside)
         return found._replace(boxes=inside).take(np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)])
 
-    def describe(self, picture: Picture, found: Detections, careful: bool = False) -> list[Face]:
+    def describe(self, picture: Picture, found: Detections) -> list[Face]:
         """Align and encode faces that `locate` found. Only the first may get a second pass, so a crowd stays cheap."""
         if not len(found.scores):
             return []
         crops = align(picture, found.landmarks)
-        embeddings, qualities = self.encoder(crops, careful, first=1)
+        embeddings, qualities = self.encoder(crops, first=1)
         fields = found.boxes, found.landmarks, found.scores.tolist(), qualities.tolist(), embeddings, crops
-        return [Face(*face) for face in zip(*fields, strict=True)]
+        return [Face(*face) for face in zip(*fields, [self.encoder.can_refine] * len(crops), strict=True)]
+
+    def refine(self, faces: Sequence[Face]) -> list[Face]:
+        """The same faces, with the fine encoder's share in the embeddings of those that were rough."""
+        if not (rough := [face for face in faces if face.rough]):
+            return list(faces)
+        with self.runtime.job():
+            embeddings = iter(self.encoder.refined(Encodings.of(rough), np.stack([face.crop for face in rough]))[0])
+        return [replace(face, embedding=next(embeddings), rough=False) if face.rough else face for face in faces]
 
     def encode(self, crops: Pixels, *, careful: bool = False) -> Encodings:
         """Embeddings and qualities of aligned crops, uint8 RGB (N, 112, 112, 3). `careful` is as in `detect`."""
         with self.runtime.job():
-            return self.encoder(crops, careful)
+            rough = self.encoder(crops)
+            return self.encoder.refined(rough, crops) if careful else rough
 
     def embed(self, crops: Pixels) -> Floats:
         """Unit embeddings (N, D) of aligned crops, uint8 RGB (N, 112, 112, 3)."""

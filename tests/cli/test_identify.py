@@ -61,10 +61,10 @@ def test_annotating_replaces_nothing_even_among_the_originals(run, tmp_path):
 
 
 def test_ctrl_c_still_shows_what_was_found(run, monkeypatch):
-    def interrupted(engine, files, careful):
-        yield engine.detect(files[0])
+    def interrupted(gallery, files):
+        yield gallery.identify(files[0])
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(mien.Engine, "detect_many", interrupted)
+    monkeypatch.setattr(mien.Gallery, "identify_many", interrupted)
     result = run("identify", SUBJECT_10_AGAIN, HOPPER)
     assert result.code == 130 and "Ada" in result.out

@@ -46,13 +46,12 @@ def command(
     with Gallery(gallery, engine, create=False) as people:
         people.load()
         try:
-            found = with_progress(engine.detect_many(files, careful=True), "Identifying", len(files))
-            for file, faces in zip(files, found, strict=True):
-                if isinstance(faces, MienError) or not faces:
-                    tally["unreadable" if faces else "faceless"] += 1
-                    _pass_over(file, faces or NoFaceError(f"{file}: no face found"), as_json)
+            found = with_progress(people.identify_many(files), "Identifying", len(files))
+            for file, matches in zip(files, found, strict=True):
+                if isinstance(matches, MienError) or not matches:
+                    tally["unreadable" if matches else "faceless"] += 1
+                    _pass_over(file, matches or NoFaceError(f"{file}: no face found"), as_json)
                     continue
-                matches = people.match(faces)
                 tally.update(faces=len(matches), named=sum(match.name is not None for match in matches))
                 drawn = {"annotated": str(save_annotated(file, matches, copies[file]))} if copies else {}
                 if as_json:

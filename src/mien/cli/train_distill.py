@@ -15,7 +15,9 @@ from mien.packs.sources import load_pack
 def command(
     plan: train_plan.PlanOptions,
     teacher: Annotated[str, typer.Option(help="The pack to learn from.")],
-    parts: Annotated[str, typer.Option(help="What to train, with commas between.")] = "detector,encoder",
+    parts: Annotated[
+        str, typer.Option(help="Any of detector, encoder and fine, with commas between.")
+    ] = "detector,encoder",
     start: Annotated[str | None, typer.Option(help="A pack to go on from, in place of random weights.")] = None,
     faceless: Annotated[Path | None, typer.Option(help="Pictures with no human face, such as of pets.")] = None,
     as_json: options.Json = False,

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from mien.arrays import Floats, Pixels
+from mien.engine import Engine
 from mien.errors import MienError
 from mien.evaluation.degrading import shrunk, spoiled, surrounded
 from mien.evaluation.fitting import fit, head_line, lowest_rate, people_needed, tightened
@@ -22,8 +23,6 @@ from mien.packs.manifest import Pack
 from mien.packs.writing import NewFile, check_free, files_of, new_file, write_pack
 from mien.progress import with_progress
 from mien.results import Encodings
-from mien.vision.encoding import Encoder
-from mien.vision.runtime import Runtime
 
 FEWEST_PEOPLE = 5
 MOST_FACES = 9000
@@ -52,15 +51,16 @@ def calibrate(
     pack, rate = subjects.engine.pack, subjects.engine.matcher.policy.false_match_rate
     labelled = [labelled[row] for row in _chosen_rows([person for person, _ in labelled])]
     _require_people(pack, len({person for person, _ in labelled}), rate)
-    faces = subjects.of([path for _, path in labelled])
-    people = [person for (person, _), face in zip(labelled, faces, strict=True) if face]
+    found = subjects.crops([path for _, path in labelled])
+    people = [person for (person, _), crop in zip(labelled, found, strict=True) if crop is not None]
     _require_people(pack, len(set(people)), rate)
-    crops = np.stack([face.crop for face in faces if face])
-    others = [face.crop for face in subjects.of(population[:: len(population) // LARGEST_POPULATION + 1]) if face]
+    crops = np.stack([crop for crop in found if crop is not None])
+    population = population[:: len(population) // LARGEST_POPULATION + 1]
+    others = [crop for crop in subjects.crops(population) if crop is not None]
     files = files_of(pack)
     pack, notes = write_calibrated_pack(folder, pack.description, files, crops, people, pack, rate, source, others)
-    if missed := faces.count(None):
-        notes.insert(0, f"{missed:,} of {len(faces):,} pictures gave no face.")
+    if missed := len(found) - len(people):
+        notes.insert(0, f"{missed:,} of {len(found):,} pictures gave no face.")
     return pack, notes
 
 
@@ -120,7 +120,7 @@ def _calibration(
         outcome = "The earlier calibration is kept unchecked" if inherited else "The pack is left uncalibrated"
         return inherited and replace(inherited, heads={}), [f"{outcome}: {shortage(count, rate)}."]
 
-    encode = partial(Encoder(pack, Runtime()), careful=True)
+    encode = partial(Engine(pack).encode, careful=True)
     faces = _faces(encode, crops, np.array([numbers[label] for label in labels]))
     needed = people_needed(min(rate, Policy.false_match_rate))
     if count >= needed:

@@ -1,7 +1,9 @@
 """The face that each labelled picture is of."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,8 +13,11 @@ from mien.errors import MienError, PictureError
 from mien.evaluation.degrading import filmed
 from mien.progress import with_progress
 from mien.results import Face
-from mien.vision.alignment import TEMPLATE, fit_similarity
+from mien.vision.alignment import TEMPLATE, align, fit_similarity
+from mien.vision.boxes import Detections
 from mien.vision.pictures import Picture, read_picture
+
+Result = TypeVar("Result")
 
 
 class Subjects:
@@ -29,15 +34,20 @@ class Subjects:
 
     def of(self, paths: Sequence[Path]) -> list[Face | None]:
         new = [path for path in paths if path not in self._faces]
-        self._faces |= self._each(self._find, new, "Finding faces")
+        self._faces |= self._each(partial(self._read, self._central), new, "Finding faces")
         return [self._faces[path] for path in paths]
+
+    def crops(self, paths: Sequence[Path]) -> list[Pixels | None]:
+        """The faces' aligned crops alone, which takes no encoding."""
+        found = self._each(partial(self._read, self._crop), paths, "Finding faces")
+        return [found[path] for path in paths]
 
     def altered(self, paths: Sequence[Path], change: Callable[[Pixels], Pixels]) -> list[Face | None]:
         """The same faces, encoded again after a change to their aligned crops."""
 
         def alter(face: Face, _: Path) -> Face:
             crop = change(face.crop)
-            (embedding,), (quality,) = self.engine.encoder(crop[None], careful=True)
+            (embedding,), (quality,) = self.engine.encode(crop[None], careful=True)
             return Face(face.box, face.landmarks, face.score, float(quality), embedding, crop)
 
         return self._derived(alter, paths, "Encoding poor copies")
@@ -59,26 +69,30 @@ class Subjects:
         derived = self._each(lambda path: work(found[path], path), found, description)
         return [derived.get(path) for path in paths]
 
-    def _each(
-        self, work: Callable[[Path], Face | None], paths: Iterable[Path], description: str
-    ) -> dict[Path, Face | None]:
+    def _each(self, work: Callable[[Path], Result], paths: Iterable[Path], description: str) -> dict[Path, Result]:
         distinct = list(dict.fromkeys(paths))
         faces = with_progress(self.engine.runtime.map(work, distinct), description, len(distinct))
         return dict(zip(distinct, faces, strict=True))
 
-    def _find(self, path: Path) -> Face | None:
+    def _read(self, work: Callable[[Picture], Result | None], path: Path) -> Result | None:
         try:
-            return self._central(read_picture(path))
+            return work(read_picture(path))
         except PictureError as error:
             self._complain(error)
             return None
 
     def _central(self, picture: Picture) -> Face | None:
+        faces = self.engine.describe(picture, self._locate(picture))
+        return self.engine.main_face(faces[0]) if faces else None
+
+    def _crop(self, picture: Picture) -> Pixels | None:
+        found = self._locate(picture)
+        return align(picture, found.landmarks)[0] if len(found.scores) else None
+
+    def _locate(self, picture: Picture) -> Detections:
         found = self.engine.locate(picture, self.min_score)
-        if not len(found.scores):
-            return None
         offsets = found.boxes[:, :2] + found.boxes[:, 2:] - [picture.width, picture.height]
-        return self.engine.describe(picture, found.take([int(np.argmin(np.hypot(*offsets.T)))]), careful=True)[0]
+        return found.take(np.argsort(np.hypot(*offsets.T), kind="stable")[:1])
 
 
 def short_name(path: Path) -> str:

@@ -1,7 +1,7 @@
 """The gallery as its users see it."""
 
 import threading
-from collections.abc import Callable, Iterable, Sequence, Sized
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import closing, suppress
 from typing import Self
 
@@ -89,7 +89,11 @@ class Gallery:
 
     def identify(self, image: Source) -> list[Match]:
         """A match for each face in a picture, largest first."""
-        return self.match(self.engine.detect(image, careful=True))
+        return self.match(self.engine.detect(image))
+
+    def identify_many(self, images: Iterable[Source]) -> Iterator[list[Match] | MienError]:
+        """`identify` on one picture a core, in order. A picture that cannot be read yields its error."""
+        return self.engine.each(self.identify, images)
 
     def match(self, faces: Sequence[Face], *, attempts: float = 1) -> list[Match]:
         """A match for each of the faces of one picture. No two get the same name.

@@ -10,7 +10,7 @@ from mien.arrays import Floats
 from mien.engine import Engine
 from mien.gallery.index import Index
 from mien.gallery.store import State, Store
-from mien.packs.manifest import Pack, sha256
+from mien.packs.manifest import FINE_ENCODER, Pack, sha256
 from mien.progress import with_progress
 
 CROPS_AT_ONCE = 128
@@ -19,11 +19,12 @@ SEARCHES_BEFORE_LOADING = 8
 
 
 def encoder_key(pack: Pack) -> str:
-    """What a pack's embeddings are stored under: its encoder's hash, and how the encoder is fed and read."""
+    """What a pack's embeddings are stored under: its encoders' hashes, and how the main one is fed and read."""
     spec = pack.spec("encoder")
     how = spec.preprocessing
     feeding = "" if how is None else f"{how.channels} {how.mean:g} {how.std:g}"
-    return sha256(f"{spec.sha256} {spec.kind} {feeding}".encode())[:16]
+    fine = pack.files[FINE_ENCODER].sha256 if FINE_ENCODER in pack.files else ""
+    return sha256(f"{spec.sha256}{fine} {spec.kind} {feeding}".encode())[:16]
 
 
 class Mirror:

@@ -15,6 +15,8 @@ from mien.results import Encodings, Face, Match, Verdict
 
 SHORTLIST = 5
 """Each pair has its own threshold, so the closest face is not always the one that passes."""
+REACH = 0.1
+"""Refining a face very seldom raises a cosine by more."""
 STALE_SHARE = 0.05
 
 
@@ -23,22 +25,14 @@ class Searcher:
 
     def __init__(self, store: Store, engine: Engine) -> None:
         self.mirror = Mirror(store, engine)
-        self._store, self._matcher = store, engine.matcher
+        self._store, self._engine, self._matcher = store, engine, engine.matcher
         self._measured = State(0, 0, 0, 0), 1.0
 
     def candidates(self, queries: Encodings, attempts: float = 1, count: int = SHORTLIST) -> list[list[Candidate]]:
         """For each query its closest stored faces, best first."""
-        # The index rounds embeddings, so it is asked for more faces than are wanted.
-        shortlists, state = self.mirror.nearest(queries.embeddings, count * 3 // 2 + 1)
-        stored = self._store.faces(self.mirror.encoder, sorted({face for ids in shortlists for face in ids}))
-        among = partial(self._matcher.among, state.faces * max(attempts, 1), self.likeness(state))
         return [
-            self.judge(
-                queries.take(slice(row, row + 1)),
-                {face: stored[face] for face in ids if face in stored},
-                among(queries.qualities[row]),
-            )[:count]
-            for row, ids in enumerate(shortlists)
+            self.judge(queries.take(slice(row, row + 1)), *shortlist)[:count]
+            for row, shortlist in enumerate(self._shortlists(queries, attempts, count))
         ]
 
     def likeness(self, state: State) -> float:
@@ -71,7 +65,7 @@ class Searcher:
 
     def name(self, faces: Sequence[Face], attempts: float) -> list[Match]:
         """Name the faces of one picture. The closest pairs choose first, and a name goes to one face only."""
-        shortlists = self.candidates(Encodings.of(faces), attempts)
+        faces, shortlists = self._looked_at(faces, attempts)
         passes = [(i, c) for i, shortlist in enumerate(shortlists) for c in shortlist if c.verdict.decision == "same"]
         chosen: dict[int, Candidate] = {}
         taken = set()
@@ -85,6 +79,30 @@ class Searcher:
             else Match(**vars(self._refusal(face, shortlist)), face=face, name=None)
             for i, (face, shortlist) in enumerate(zip(faces, shortlists, strict=True))
         ]
+
+    def _shortlists(self, queries: Encodings, attempts: float, count: int) -> list[tuple[dict[int, StoredFace], int]]:
+        """For each query, the stored faces to judge it against, and how many comparisons its search counts as."""
+        # The index rounds embeddings, so it is asked for more faces than are wanted.
+        shortlists, state = self.mirror.nearest(queries.embeddings, count * 3 // 2 + 1)
+        stored = self._store.faces(self.mirror.encoder, sorted({face for ids in shortlists for face in ids}))
+        among = partial(self._matcher.among, state.faces * max(attempts, 1), self.likeness(state))
+        return [
+            ({face: stored[face] for face in ids if face in stored}, among(quality))
+            for ids, quality in zip(shortlists, queries.qualities, strict=True)
+        ]
+
+    def _looked_at(self, faces: Sequence[Face], attempts: float) -> tuple[list[Face], list[list[Candidate]]]:
+        """The faces and their candidates. A rough face stays so only if it is plainly nobody's."""
+        faces = list(faces)
+        shortlists = self._shortlists(Encodings.of(faces), attempts, SHORTLIST)
+        judged = [self.judge(face.encodings, *shortlist) for face, shortlist in zip(faces, shortlists, strict=True)]
+        rows = [row for row, face in enumerate(faces) if face.rough and any(map(self._is_in_reach, judged[row]))]
+        for row, face in zip(rows, self._engine.refine([faces[row] for row in rows]), strict=True):
+            faces[row], judged[row] = face, self.judge(face.encodings, *shortlists[row])
+        return faces, judged
+
+    def _is_in_reach(self, candidate: Candidate) -> bool:
+        return bool(self._matcher.policy.head) or candidate.verdict.similarity >= candidate.verdict.threshold - REACH
 
     def _refusal(self, face: Face, shortlist: list[Candidate]) -> Verdict:
         if shortlist:

@@ -10,7 +10,7 @@ from mien.engine import Engine
 from mien.errors import MienError
 from mien.files import picture_files
 from mien.library.cache import Cache, stamp_of
-from mien.packs.manifest import Pack
+from mien.packs.manifest import FINE_ENCODER, Pack
 from mien.packs.sources import load_pack
 from mien.progress import with_progress
 from mien.results import Face
@@ -35,7 +35,9 @@ def refresh(cache: Cache, folder: Path, photos: dict[str, str], engine: Engine) 
     due = [path for path, stamp in photos.items() if known.get(path) != stamp]
 
     errors, batch, saved = [], [], time.monotonic()
-    results = with_progress(engine.detect_many(folder / path for path in due), "Reading photos", len(due))
+    results = with_progress(
+        engine.detect_many([folder / path for path in due], careful=True), "Reading photos", len(due)
+    )
     try:
         for path, faces in zip(due, results, strict=True):
             if isinstance(faces, MienError):
@@ -53,10 +55,9 @@ def refresh(cache: Cache, folder: Path, photos: dict[str, str], engine: Engine) 
 
 def networks_of(pack: Pack) -> str:
     """Differs between packs that would find or encode faces differently."""
-    files = (pack if "detector" in pack.files else load_pack("builtin")).files
-    return " ".join(
-        [pack.spec("encoder").sha256, *(files[role].sha256 for role in ("detector", "refiner") if role in files)]
-    )
+    finder = pack if "detector" in pack.files else load_pack("builtin")
+    used = (pack, "encoder"), (pack, FINE_ENCODER), (finder, "detector"), (finder, "refiner")
+    return " ".join(owner.files[role].sha256 for owner, role in used if role in owner.files)
 
 
 def _thumbnail(face: Face) -> bytes:

@@ -25,6 +25,7 @@ from mien.packs.manifest import Pack
 from mien.packs.writing import NewFile, new_file
 from mien.training.networks.blocks import to_floats
 from mien.training.networks.encoder import FaceEncoder
+from mien.training.networks.fine import FineEncoder
 from mien.training.rounding import rounded
 from mien.vision.alignment import CROP_SIDE
 
@@ -100,6 +101,11 @@ def encoder_files(
         "encoder_float": provenance.file("encoder-float.onnx", float_graph(encoder, weights), kind),
         "encoder_weights": weights,
     }
+
+
+def fine_encoder_file(encoder: FineEncoder, crops: Pixels, provenance: Provenance) -> NewFile:
+    levelled = encoder.levelled(to_floats(torch.tensor(crops)))
+    return provenance.file("fine-encoder.onnx", picture_network(levelled, crops), "arcface")
 
 
 def float_graph(encoder: FaceEncoder, weights: NewFile) -> bytes:

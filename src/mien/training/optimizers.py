@@ -56,9 +56,16 @@ def orthogonalise(matrices: Tensor) -> Tensor:
 
 
 def muon_and_adamw(
-    networks: Iterable[nn.Module], rate: float, momentum: float = 0.95, scales: Mapping[Tensor, float] | None = None
+    networks: Iterable[nn.Module],
+    rate: float,
+    momentum: float = 0.95,
+    scales: Mapping[Tensor, float] | None = None,
+    rest_share: float = 0.5,
 ) -> list[Optimizer]:
-    """`scales` names weights whose values are that many times the usual size, and so must their steps be."""
+    """AdamW's rate is `rest_share` of Muon's.
+
+    `scales` names weights whose values are that many times the usual size, and so must their steps be.
+    """
     scales = scales or {}
     weights = [weight for network in networks for weight in network.parameters()]
 
@@ -69,7 +76,7 @@ def muon_and_adamw(
                 by_scale[scales.get(weight, 1.0)].append(weight)
         return [{"params": some, "lr": rate * k, "weight_decay": decay / k} for k, some in by_scale.items()]
 
-    rest = AdamW(groups(False, rate / 2, 0), betas=(0.9, 0.99))
+    rest = AdamW(groups(False, rate * rest_share, 0), betas=(0.9, 0.99))
     return [Muon(groups(True, rate, WEIGHT_DECAY), momentum), rest]
 
 

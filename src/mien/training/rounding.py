@@ -16,7 +16,7 @@ MOST_PATCHES = 6000
 def rounded(network: nn.Module, pictures: Tensor) -> nn.Module:
     """A copy whose weights lose nothing more in int8. Folding batch norm scales a channel, and so keeps its grid."""
     network = copy.deepcopy(network).cpu().float().eval()
-    convolutions = [module for module in network.modules() if isinstance(module, nn.Conv2d)]
+    convolutions = [module for module in network.modules() if isinstance(module, nn.Conv2d) and module.groups == 1]
     hooks = [convolution.register_forward_pre_hook(_round) for convolution in convolutions]
     network(pictures)
     for hook in hooks:

@@ -12,20 +12,22 @@ from mien.arrays import Pixels
 from mien.engine import Engine
 from mien.errors import MienError
 from mien.evaluation.calibrating import write_calibrated_pack
-from mien.packs.manifest import DETECTOR_ROLES, GENERATOR_ROLES, Pack
+from mien.packs.manifest import DETECTOR_ROLES, FINE_ENCODER, SPACE_ROLES, Pack
 from mien.packs.writing import check_free, files_of
 from mien.training.augment import scale_augmented
 from mien.training.corpus import PORTRAITS, SCENES, Corpus, load_corpus, portraits_in
-from mien.training.export import Provenance, encoder_files
+from mien.training.export import Provenance, encoder_files, fine_encoder_file
 from mien.training.loop import Schedule, is_main_process, run_folder, train
 from mien.training.networks.blocks import to_floats, to_pixels
 from mien.training.networks.encoder import FaceEncoder
+from mien.training.networks.fine import FineEncoder
 from mien.training.plans import Plan
 from mien.training.portraits import Portraits, TrainingFaces
 from mien.training.recipe import AnyRecipe
 
 MOST_HELD_OUT = 1000
 RANGE_SAMPLES = 128
+ONE_SPACE = 0.4
 
 
 @dataclass(frozen=True)
@@ -87,19 +89,27 @@ class Workshop:
         batches = torch.arange(portraits.count).split(256)
         return np.concatenate([to_pixels(portraits.real(batch)).numpy() for batch in batches])
 
+    def share_a_space(self, one: Pack, other: Pack) -> bool:
+        """Whether two packs' embeddings can be compared, or mixed."""
+        ours, theirs = (Engine(pack).embed(self.crops[:16]) for pack in (one, other))
+        return ours.shape == theirs.shape and bool(np.vecdot(ours, theirs).mean() >= ONE_SPACE)
+
     def drop(self, roles: Iterable[str]) -> None:
         for role in list(roles):
             self.files.pop(role, None)
 
     def replace_encoder(self, encoder: FaceEncoder, kind: str, same_space: bool) -> None:
-        """Whatever was fitted to the old encoder goes with it; a decoder can stay if the embedding space does."""
+        """Whatever was fitted to the old encoder goes with it; some parts can stay if the embedding space does."""
         torch.manual_seed(self.plan.seed)
         sharp = self.crops[:RANGE_SAMPLES]
         samples = np.concatenate([sharp, to_pixels(scale_augmented(to_floats(torch.from_numpy(sharp)))).numpy()])
-        kept = DETECTOR_ROLES + (GENERATOR_ROLES if same_space else ())
+        kept = DETECTOR_ROLES + (SPACE_ROLES if same_space else ())
         self.drop(role for role in self.files if role not in kept)
         self.files |= encoder_files(encoder, samples, self.provenance, kind)
         self._parent = self._parent if same_space else None
+
+    def add_fine_encoder(self, encoder: FineEncoder) -> None:
+        self.files[FINE_ENCODER] = fine_encoder_file(encoder, self.crops[:RANGE_SAMPLES], self.provenance)
 
     def finish(self, description: str) -> Product | None:
         """Of several processes, only the main one writes the pack and gets the product."""

@@ -5,12 +5,14 @@ import numpy as np
 
 from mien.arrays import Floats, Pixels, unit
 from mien.errors import PictureError
-from mien.packs.manifest import Pack
+from mien.packs.manifest import FINE_ENCODER, Pack
 from mien.results import Encodings
 from mien.vision.alignment import CROP_SIDE
 from mien.vision.runtime import CPU, CUDA, FLOAT_ENCODER, Network, Runtime
 
 SOFT_QUALITY = 0.84
+FINE_WEIGHTS = (0.68, 0.86), (0, 0.7)
+"""Qualities, and the fine encoder's share of the embedding at each."""
 CPU_BATCH = 4
 ACCELERATOR_BATCH = 256
 
@@ -23,6 +25,7 @@ class Encoder:
         if CUDA in runtime.providers and FLOAT_ENCODER in pack.files:
             floats = Network(pack, FLOAT_ENCODER, runtime)
             self._network = floats if floats.provider == CUDA else self._network
+        self._fine = Network(pack, FINE_ENCODER, runtime) if FINE_ENCODER in pack.files else None
 
     @property
     def provider(self) -> str:
@@ -32,46 +35,51 @@ class Encoder:
     def dimensions(self) -> int:
         return int(self._network.session.get_outputs()[0].shape[-1])
 
-    def __call__(self, crops: Pixels, careful: bool = False, first: int | None = None) -> Encodings:
-        """Of the `first` faces (all by default), the soft ones are averaged with their mirror images.
+    @property
+    def can_refine(self) -> bool:
+        return self._fine is not None
 
-        If `careful`, the sharp ones are too.
-        """
+    def __call__(self, crops: Pixels, first: int | None = None) -> Encodings:
+        """The main encoder's work. Of the `first` faces (by default all), the soft ones get a mirrored pass too."""
         crops = _checked(crops)
-        if self._network.spec.kind != "mien" or not len(crops):
-            return self._once(crops)
-        if careful:
-            again = np.arange(len(crops[:first]))
-            both = self._once(np.concatenate([crops, _mirrored(crops[:first])]))
-            (embeddings, qualities), mirrored = both.take(slice(len(crops))), both.take(slice(len(crops), None))
-        else:
-            embeddings, qualities = self._once(crops)
-            (again,) = np.nonzero(qualities[:first] < SOFT_QUALITY)
-            if not len(again):
-                return Encodings(embeddings, qualities)
-            mirrored = self._once(_mirrored(crops[again]))
-        embeddings[again] = unit(embeddings[again] + mirrored.embeddings)
-        qualities[again] = (qualities[again] + mirrored.qualities) / 2
+        raw = self._run(self._network, crops)
+        embeddings = unit(raw)
+        if self._network.spec.kind != "mien":
+            return Encodings(embeddings, _detail(crops))
+        qualities = _lengths(raw)
+        (soft,) = np.nonzero(qualities[:first] < SOFT_QUALITY)
+        if len(soft):
+            again = self._run(self._network, _mirrored(crops[soft]))
+            embeddings[soft] = unit(embeddings[soft] + unit(again))
+            qualities[soft] = (qualities[soft] + _lengths(again)) / 2
         return Encodings(embeddings, qualities)
 
-    def _once(self, crops: Pixels) -> Encodings:
-        if not len(crops):
-            return Encodings(np.zeros((0, self.dimensions), np.float32), np.zeros(0, np.float32))
-        if len(crops) == 1 or (len(crops) <= CPU_BATCH and self._network.spec.kind == "mien"):
-            return self._encode(crops)
-        fixed = self._network.session.get_inputs()[0].shape[0] == 1
-        size = 1 if fixed else CPU_BATCH if self.provider == CPU else ACCELERATOR_BATCH
+    def refined(self, rough: Encodings, crops: Pixels) -> Encodings:
+        """Add the fine encoder's view of each mirror image. It knows only sharp faces, so quality sets its weight."""
+        weights = np.interp(rough.qualities, *FINE_WEIGHTS).astype(np.float32)
+        (rows,) = np.nonzero(weights)
+        if self._fine is None or not len(rows):
+            return rough
+        embeddings = rough.embeddings.copy()
+        fine = unit(self._run(self._fine, _mirrored(_checked(crops)[rows])))
+        embeddings[rows] = unit(embeddings[rows] + weights[rows, None] * (fine - embeddings[rows]))
+        return Encodings(embeddings, rough.qualities)
+
+    def _run(self, network: Network, crops: Pixels) -> Floats:
+        def once(batch: Pixels) -> Floats:
+            return network(network.prepare(batch))[0]
+
+        if len(crops) <= 1:
+            return once(crops) if len(crops) else np.zeros((0, self.dimensions), np.float32)
+        fixed = network.session.get_inputs()[0].shape[0] == 1
+        size = 1 if fixed else CPU_BATCH if network.provider == CPU else ACCELERATOR_BATCH
         batches = [crops[start : start + size] for start in range(0, len(crops), size)]
         spread = self._runtime.threads_per_job > 1 and len(batches) >= 2 * self._runtime.threads
-        parts = self._runtime.map(self._encode, batches) if spread else map(self._encode, batches)
-        return Encodings.joined(parts)
+        return np.concatenate(list(self._runtime.map(once, batches) if spread else map(once, batches)))
 
-    def _encode(self, crops: Pixels) -> Encodings:
-        raw = self._network(self._network.prepare(crops))[0]
-        embeddings = unit(raw)
-        if self._network.spec.kind == "mien":
-            return Encodings(embeddings, np.minimum(np.vecdot(raw, embeddings), np.float32(1)))
-        return Encodings(embeddings, _detail(crops))
+
+def _lengths(raw: Floats) -> Floats:
+    return np.minimum(np.sqrt(np.vecdot(raw, raw)), np.float32(1))
 
 
 def _mirrored(crops: Pixels) -> Pixels:

@@ -48,25 +48,25 @@ class Options:
     status: bool = False
 
     def faces(self, engine: Engine, data: bytes, field: str = "file") -> list[Face]:
-        every = engine.detect(read_picture(data, field), careful=True)
+        every = engine.detect(read_picture(data, field))
         found = [face for face in every if probability(face) >= self.det_prob_threshold]
         if not found:
             raise NoFaceError("No face is found in the given image")
-        return found[: self.limit or None]
+        found = found[: self.limit or None]
+        return engine.refine(found) if self._wants("calculator") else found
 
     def only_face(self, engine: Engine, data: bytes, field: str = "file") -> Face:
         found = Options(det_prob_threshold=self.det_prob_threshold).faces(engine, data, field)
         if len(found) > 1:
             raise AmbiguousFaceError(f"{field}: has {len(found)} faces, where one is needed")
-        return found[0]
+        return engine.main_face(found[0])
 
     def describe(self, face: Face) -> Record:
         edges = zip(("x_min", "y_min", "x_max", "y_max"), map(round, face.box.tolist()), strict=True)
         record: Record = {"box": {"probability": probability(face), **dict(edges)}}
-        plugins = {plugin.strip() for plugin in self.face_plugins.split(",")}
-        if "landmarks" in plugins:
+        if self._wants("landmarks"):
             record["landmarks"] = face.landmarks.round().astype(int).tolist()
-        if "calculator" in plugins:
+        if self._wants("calculator"):
             # The protocol has no field for quality, and a poor face must not come back as a clear one.
             record["embedding"] = (face.embedding * max(face.quality, 1e-3)).tolist()
         return record
@@ -78,6 +78,9 @@ class Options:
         timing = {"execution_time": {"detector": round(1000 * seconds, 1), "calculator": 0.0}}
         versions = dict.fromkeys(("detector", "calculator"), f"mien.{engine.pack.name}")
         return {"result": [record | timing for record in result], "plugins_versions": versions}
+
+    def _wants(self, plugin: str) -> bool:
+        return plugin in map(str.strip, self.face_plugins.split(","))
 
 
 def probability(face: Face) -> float:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Annotated, Any
 from uuid import UUID
 
@@ -61,7 +62,7 @@ def recognition_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
         return gallery.candidates(queries, min(SHORTLIST * people, MAX_SHORTLIST))
 
     def compared(source: Encodings, options: Options, data: bytes, field: str) -> list[Record]:
-        faces = options.faces(engine, data, field)
+        faces = engine.refine(options.faces(engine, data, field))
         verdicts = engine.matcher.judge(source, Encodings.of(faces))
         return [options.describe(f) | {"similarity": similarity(v)} for f, v in zip(faces, verdicts, strict=True)]
 
@@ -73,11 +74,12 @@ def recognition_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
 
         def work() -> list[Record]:
             # A face that the client has cut out still has to be found, since landmarks align it.
-            faces = (options if detect_faces else Options(limit=1)).faces(engine, data)
-            shortlists = closest(Encodings.of(faces), prediction_count)
+            asked = options if detect_faces else replace(options, limit=1, det_prob_threshold=0)
+            matches = gallery.match(asked.faces(engine, data))
+            shortlists = closest(Encodings.of([match.face for match in matches]), prediction_count)
             return [
                 options.describe(match.face) | {"subjects": _subjects(shortlist, prediction_count, match)}
-                for match, shortlist in zip(gallery.match(faces), shortlists, strict=True)
+                for match, shortlist in zip(matches, shortlists, strict=True)
             ]
 
         return await answer(options, work)

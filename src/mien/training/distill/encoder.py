@@ -39,7 +39,7 @@ class EncoderRecipe(Recipe):
         blank = torch.zeros(2, 3, CROP_SIDE, CROP_SIDE)
         target, taught = teacher.with_maps(blank)
         self.student = student or FaceEncoder(target.shape[1])
-        widths = {each.shape[-1]: each.shape[1] for each in taught}
+        widths = {each.shape[-1]: each.shape[1] for each in taught[:-1]}
         maps = FaceEncoder().with_maps(blank)[1][:-1]
         self.hints = nn.ModuleDict(
             {str(m.shape[-1]): nn.Conv2d(m.shape[1], widths[m.shape[-1]], 1) for m in maps if m.shape[-1] in widths}
@@ -74,7 +74,7 @@ class EncoderRecipe(Recipe):
     def _hint_loss(self, maps: list[Tensor], taught: list[Tensor]) -> Tensor:
         """The share of each taught map's variance that a 1 x 1 convolution of the student's leaves unexplained."""
         some = self._batch // 2
-        wanted = {str(each.shape[-1]): each[:some].float() for each in taught}
+        wanted = {str(each.shape[-1]): each[:some].float() for each in taught[:-1]}
         own = {str(each.shape[-1]): each[:some] for each in maps[:-1]}
         losses = []
         for side, adapter in self.hints.items():

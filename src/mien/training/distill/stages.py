@@ -1,6 +1,7 @@
 """`mien train distill`: a teacher's pack in, a pack of mien's own networks out."""
 
 from collections.abc import Collection
+from functools import partial
 from pathlib import Path
 
 from mien.engine import Engine
@@ -9,18 +10,20 @@ from mien.packs.manifest import Pack
 from mien.training.corpus import MISTAKES, Corpus, load_corpus
 from mien.training.distill.detector import DetectorRecipe
 from mien.training.distill.encoder import EncoderRecipe
+from mien.training.distill.fine import FineRecipe, taught_shapes
 from mien.training.export import load_encoder, load_weights
 from mien.training.networks.imported import torch_encoder
 from mien.training.plans import Plan
 from mien.training.workshop import Defaults, Product, Workshop
 
-PARTS = ("detector", "encoder")
+PARTS = ("detector", "encoder", "fine")
 DETECTOR = Defaults(steps=12_000, batch=16, rate=3e-3)
 ENCODER = Defaults(steps=20_000, batch=32, rate=3e-3)
+FINE = Defaults(steps=8_500, batch=8, rate=2e-2)
 
 
 def distill(
-    plan: Plan, teacher: Pack, parts: Collection[str] = PARTS, start: Pack | None = None, faceless: Path | None = None
+    plan: Plan, teacher: Pack, parts: Collection[str], start: Pack | None = None, faceless: Path | None = None
 ) -> Product | None:
     """Train `parts`, from `start`'s weights where it has them. The rest of the pack is `start`'s, or the teacher's.
 
@@ -32,11 +35,21 @@ def distill(
         raise MienError("the detector learns from whole pictures: give a folder of scenes, or train the encoder alone")
     shop = Workshop(plan, start or teacher, teacher)
     shop.identity["teacher"] = teacher.spec("encoder").sha256[:16]
+    network = torch_encoder(teacher) if {"encoder", "fine"} & set(parts) else None
+    same_space = start is not None and shop.share_a_space(teacher, start)
+    if network and "fine" in parts:
+        taught_shapes(network)
+        if "encoder" not in parts and not same_space:
+            raise MienError("the fine encoder needs a main one from the same teacher: start from one, or train both")
     if "detector" in parts:
         mistakes = load_corpus(faceless, MISTAKES, Engine(start or teacher), shop.cache) if faceless else None
         _detector(shop, start, mistakes)
-    if "encoder" in parts:
-        _encoder(shop, teacher, start)
+    if network and "encoder" in parts:
+        student = load_encoder(start) if start and "encoder_weights" in start.files else None
+        recipe = shop.run("encoder", ENCODER, partial(EncoderRecipe, network, shop.faces, student=student))
+        shop.replace_encoder(recipe.student, "mien", same_space and student is not None)
+    if network and "fine" in parts:
+        shop.add_fine_encoder(shop.run("fine", FINE, partial(FineRecipe, network, shop.faces)).student)
     return shop.finish(f"Distilled from '{teacher.name}'")
 
 
@@ -49,10 +62,3 @@ def _detector(shop: Workshop, start: Pack | None, mistakes: Corpus | None) -> No
         )
 
     shop.files |= shop.run("detector", DETECTOR, make).files(shop.provenance)
-
-
-def _encoder(shop: Workshop, teacher: Pack, start: Pack | None) -> None:
-    student = load_encoder(start) if start and "encoder_weights" in start.files else None
-    network = torch_encoder(teacher)
-    recipe = shop.run("encoder", ENCODER, lambda batch, rate: EncoderRecipe(network, shop.faces, batch, rate, student))
-    shop.replace_encoder(recipe.student, "mien", same_space=student is not None)

@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from mien.engine import Engine
 from mien.errors import MienError, PackError
 from mien.packs.manifest import Pack
 from mien.training.agreement import embed
@@ -59,13 +60,11 @@ class _Run:
             "camera": self.pairing.camera and self.pairing.camera.fingerprint(),
             "Enc_H": enc_h.spec("encoder").sha256[:16],
         }
-        with torch.no_grad():
-            f_h, f_l = embed(self.enc_h, self.samples[:16]), embed(self.enc_l, self.samples[:16])
-        if f_h.shape != f_l.shape or (f_h * f_l).sum(1).mean() < 0.4:
+        if not shop.share_a_space(enc_h, start):
             raise PackError(
                 f"'{start.name}' is not in the embedding space of '{enc_h.name}'; distil it from that first"
             )
-        self.generator = load_generator(start, f_h.shape[1])
+        self.generator = load_generator(start, Engine(start).encoder.dimensions)
 
     def recognise(self) -> None:
         shop, loss = self.shop, self.choices.loss

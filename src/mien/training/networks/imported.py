@@ -60,15 +60,18 @@ class ImportedEncoder(nn.Module):
         ]
 
     def with_maps(self, x: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """The output, and the last residual sum at each resolution."""
+        """The output, and the feature maps before and after each residual block and before the last layer."""
         how = self._preprocessing
         planes = ((x.flip(1) if how.channels == "bgr" else x) * 127.5 + (127.5 - how.mean)) / how.std
         values = {name: getattr(self, buffer) for name, buffer in self._constants.items()} | {self._input: planes}
-        maps = {}
+        maps: dict[str, Tensor] = {}
         for operation, attributes, inputs, output in self._nodes:
             x = values[output] = OPERATIONS[operation](attributes, *[values[name] for name in inputs])
             if operation == "Add" and x.ndim == 4:
-                maps[x.shape[-1]] = x
+                skipping = next(name for name in values if name in inputs and name not in self._constants)
+                maps |= {skipping: values[skipping], output: x}
+            elif operation == "Flatten":
+                maps[inputs[0]] = values[inputs[0]]
         return x, list(maps.values())
 
     def forward(self, x: Tensor) -> Tensor:
