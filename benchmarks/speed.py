@@ -15,6 +15,7 @@ import sys
 import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -95,6 +96,7 @@ def compare(inputs, models, cores):
             "baseline": timed(through(baseline), theirs, rounds),
             "mien, one call at a time": timed(lambda pictures: map(engine.detect, pictures), ours, rounds),
             "mien, in bulk": timed(engine.detect_many, ours, rounds),
+            "mien, in bulk, every face refined": timed(partial(engine.detect_many, careful=True), ours, rounds),
         }
         if dlib and kind != FOLDER and not cores:
             few = max(1, round(100 * PEER_SECONDS / row["baseline"]["ms"]))

@@ -6,6 +6,7 @@ import numpy as np
 
 import mien
 from mien.arrays import unit
+from mien.packs.manifest import FINE_ENCODER
 from mien.packs.writing import files_of, new_file, write_pack
 
 
@@ -28,14 +29,15 @@ class OtherEngine(mien.Engine):
 
     def __init__(self, engine, folder):
         files = files_of(engine.pack)
+        del files[FINE_ENCODER]
         spec = files["encoder"].spec
         documented = files["encoder"].data + b"\x32\x01x"  # ONNX's doc_string field.
         files["encoder"] = new_file(
             spec.file, documented, kind=spec.kind, licence="", training_data="", preprocessing=spec.preprocessing
         )
         super().__init__(write_pack(folder, "", files, {}), policy=mien.Policy(threshold=0.45))
-        usual = self.encoder
-        self.encoder = lambda *what, **how: (found := usual(*what, **how))._replace(embeddings=-found.embeddings)
+        usual = self.encoder._run
+        self.encoder._run = lambda *what: -usual(*what)
         self.encoded = 0
 
     def encode(self, crops, **how):

@@ -15,7 +15,8 @@ from torch.nn.utils import fuse_linear_bn_eval
 from torch.optim import Adam, Optimizer
 
 from mien.arrays import Floats, Pixels
-from mien.packs.manifest import DETECTOR_ROLES, GENERATOR_ROLES
+from mien.engine import Engine
+from mien.packs.manifest import DETECTOR_ROLES, FINE_ENCODER, SPACE_ROLES
 from mien.packs.writing import NewFile, files_of
 from mien.training import augment
 from mien.training.export import Provenance, encoder_files, load_encoder
@@ -111,8 +112,17 @@ class Siamese(Recipe):
             return files_of(parent)
         start = parent.spec("encoder")
         provenance = Provenance(f"{start.training_data}; then tuned on {job.training_data}", start.licence)
-        kept = files_of(parent, *DETECTOR_ROLES, *GENERATOR_ROLES)
+        kept = files_of(parent, *DETECTOR_ROLES, *SPACE_ROLES)
+        if FINE_ENCODER in kept and not self._gains_by_refining():
+            job.report("the tuned encoder does better on the held-out people without the fine one, which is left out")
+            del kept[FINE_ENCODER]
         return kept | encoder_files(self.encoder, self._samples(), provenance, start.kind)
+
+    def _gains_by_refining(self) -> bool:
+        """The fine encoder is not tuned, so on unusual pictures it can undo what the main one has learnt."""
+        encoder, crops = Engine(self.job.parent).encoder, np.asarray(self.job.trained.crops[self.held_rows])
+        tuned = encoder(crops)._replace(embeddings=self._embed(self.held_rows))
+        return self.judge(encoder.refined(tuned, crops).embeddings)["score"] >= self.judge(tuned.embeddings)["score"]
 
     def _features(self, pictures: Tensor) -> Tensor:
         return self.neck(self.encoder(pictures).float())
@@ -120,7 +130,8 @@ class Siamese(Recipe):
     @torch.no_grad()
     def _embed(self, rows: Rows) -> Floats:
         chunks = (self.job.trained.crops[chunk] for chunk in np.array_split(rows, len(rows) // 32 or 1))
-        features = [self._features(to_floats(torch.from_numpy(chunk).to(self.device))) for chunk in chunks]
+        device = self.encoder.project.weight.device
+        features = [self._features(to_floats(torch.from_numpy(chunk).to(device))) for chunk in chunks]
         return functional.normalize(torch.cat(features)).cpu().numpy()
 
     def _centres(self) -> Tensor:

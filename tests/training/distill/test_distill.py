@@ -76,7 +76,7 @@ def test_an_onnx_encoder_runs_the_same_in_torch():
     (expected,) = onnxruntime.InferenceSession(model).run(None, {"planes": planes.numpy()})
     output, maps = ImportedEncoder(model, Preprocessing("bgr", 100, 50)).with_maps(to_floats(pixels))
     assert output.numpy() == pytest.approx(expected, abs=1e-4)
-    assert [each.shape[-1] for each in maps] == [14]
+    assert [each.shape[-1] for each in maps] == [14, 14]
     with pytest.raises(mien.PackError, match="AveragePool"):
         ImportedEncoder(arcface_network(), Preprocessing())
 
