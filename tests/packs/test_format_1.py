@@ -30,3 +30,10 @@ def test_a_damaged_file_is_named(tmp_path, run, file, harm):
     harm(copy / file)
     result = run("models", "check", copy)
     assert result.code == 2 and f"{file}: the pack is damaged" in result.err
+
+
+def test_a_pack_named_by_a_relative_path_outlives_a_change_of_folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(PACK.parent)
+    engine = mien.Engine(PACK.name)
+    monkeypatch.chdir(tmp_path)
+    assert len(engine.embed(CROPS)) == 2

@@ -43,7 +43,7 @@ def test_a_degraded_face_stays_in_its_place(faces):
 
 def test_training_crops_are_aligned_as_the_engine_aligns(engine, faces):
     plain, mirrored = to_pixels(faces.real(torch.tensor([0, faces.count]))).numpy()
-    assert engine.embed(plain[None])[0] @ engine.main_face(orl_photo(1, 1)).embedding > 0.8
+    assert engine.embed(plain[None])[0] @ engine.detect(orl_photo(1, 1))[0].embedding > 0.8
     assert np.abs(mirrored[40:100, 25:-25].astype(int) - plain[40:100, ::-1][:, 25:-25]).mean() < 1
 
 

@@ -25,7 +25,8 @@ def load_pack(models: str | os.PathLike[str] | Pack | None = None) -> Pack:
         pack = hub_pack(models)
         return pack if is_present(pack) else pull(models)
     try:
-        return _from_disk(Path(models).expanduser())
+        # Networks load on first use, when the working folder may be another.
+        return _from_disk(Path(models).expanduser().absolute())
     except OSError as error:
         raise PackError(f"{models}: cannot be read ({error.strerror})") from error
 

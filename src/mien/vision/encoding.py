@@ -11,7 +11,7 @@ from mien.vision.alignment import CROP_SIDE
 from mien.vision.runtime import CPU, CUDA, FLOAT_ENCODER, Network, Runtime
 
 SOFT_QUALITY = 0.84
-FINE_WEIGHTS = (0.68, 0.86), (0, 0.7)
+FINE_WEIGHTS = (0.65, 0.85), (0, 0.8)
 """Qualities, and the fine encoder's share of the embedding at each."""
 CPU_BATCH = 4
 ACCELERATOR_BATCH = 256

@@ -27,7 +27,7 @@ def imported(*layers):
 def teacher():
     torch.manual_seed(0)
     stages = conv(3, 8, 4, 4), Residual(8, 8), conv(8, 16, 3, 2), Residual(16, 8), conv(16, 2, 1, relu=False)
-    return imported(*stages, nn.Flatten(), nn.Linear(2 * 14 * 14, 32, bias=False))
+    return imported(*stages, nn.Flatten(), nn.Linear(2 * 14 * 14, 32))
 
 
 @pytest.fixture(scope="module")
