@@ -40,7 +40,10 @@ def main():
         return [face for face in faces if wanted(face, turn_of(face.landmarks[None])[0])][:COLUMNS]
 
     def pair(label, crops):
-        return [(label, crops), ("Dec(f, 0)", [generator.draw(f) for f in engine.embed(np.stack(crops))])]
+        return [
+            (label, crops),
+            ("Dec(f, 0)", [generator.draw(f) for f in engine.encode(np.stack(crops), careful=True)[0]]),
+        ]
 
     clear = first(lambda face, turn: turn < 0.15 and face.quality > 0.92)
     crops = [face.crop for face in clear]

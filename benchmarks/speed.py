@@ -16,7 +16,7 @@ import tempfile
 import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 
 import cv2
@@ -30,6 +30,7 @@ from mien.evaluation.detection import tiled_scenes
 from mien.files import picture_files
 
 ROUNDS = 3
+PICTURES_A_TURN = 150
 PEER_SECONDS = 2.0
 FOLDER = "folder of portraits"
 
@@ -62,16 +63,25 @@ def make_inputs(lfw, fddb, folder):
     }
 
 
-def timed(work, pictures, rounds=ROUNDS):
-    """The median round. `work` takes all the pictures and gives each one's faces."""
-    list(work(pictures[:1]))
-    seconds = []
-    for _ in range(rounds):
-        time.sleep(0.2)  # Lets the last runner's threads stop spinning.
-        start = time.perf_counter()
-        faces = sum(map(len, work(pictures)))
-        seconds.append(time.perf_counter() - start)
-    return {"ms": round(1000 * np.median(seconds) / len(pictures), 2), "faces": faces, "pictures": len(pictures)}
+def timed(runners, rounds=ROUNDS):
+    """The median round of each (work, pictures). `work` takes some pictures and gives each one's faces.
+
+    The runners take turns, so that a machine whose speed drifts treats them alike.
+    """
+    seconds, faces = ({name: np.zeros(rounds) for name in runners} for _ in range(2))
+    for work, pictures in runners.values():
+        list(work(pictures[:1]))
+    for number, first in product(range(rounds), range(0, len(pictures), PICTURES_A_TURN)):
+        for name, (work, pictures) in runners.items():
+            time.sleep(0.2)  # Lets the last runner's threads stop spinning.
+            start = time.perf_counter()
+            faces[name][number] += sum(map(len, work(pictures[first : first + PICTURES_A_TURN])))
+            seconds[name][number] += time.perf_counter() - start
+    count = len(pictures)
+    return {
+        name: {"ms": round(1000 * np.median(seconds[name]) / count, 2), "faces": int(faces[name][0]), "pictures": count}
+        for name in runners
+    }
 
 
 def compare(inputs, models, cores):
@@ -91,16 +101,16 @@ def compare(inputs, models, cores):
         def through(peer, read=read):
             return lambda pictures: (peer.detect(read(picture)) for picture in pictures)
 
-        rounds = 1 if kind == FOLDER else ROUNDS
-        row = {
-            "baseline": timed(through(baseline), theirs, rounds),
-            "mien, one call at a time": timed(lambda pictures: map(engine.detect, pictures), ours, rounds),
-            "mien, in bulk": timed(engine.detect_many, ours, rounds),
-            "mien, in bulk, every face refined": timed(partial(engine.detect_many, careful=True), ours, rounds),
+        runners = {
+            "baseline": (through(baseline), theirs),
+            "mien, one call at a time": (partial(map, engine.detect), ours),
+            "mien, in bulk": (engine.detect_many, ours),
+            "mien, in bulk, every face refined": (partial(engine.detect_many, careful=True), ours),
         }
+        row = timed(runners, 1 if kind == FOLDER else ROUNDS)
         if dlib and kind != FOLDER and not cores:
             few = max(1, round(100 * PEER_SECONDS / row["baseline"]["ms"]))
-            row["dlib"] = timed(through(dlib), theirs[:few], 1)
+            row |= timed({"dlib": (through(dlib), theirs[:few])}, 1)
         for figures in row.values():
             figures["times the baseline"] = round(row["baseline"]["ms"] / figures["ms"], 2)
         results[kind] = row
