@@ -63,7 +63,6 @@ class Siamese(Recipe):
         return self.job.identity() | dict(self.choices)
 
     def start(self, device: torch.device) -> list[Optimizer]:
-        self.device = device
         self.eval()
         held = self._embed(self.held_rows)
         self.error_before = separation(*pair_scores(held @ held.T, self.held_labels))["eer"]
@@ -124,14 +123,17 @@ class Siamese(Recipe):
         tuned = encoder(crops)._replace(embeddings=self._embed(self.held_rows))
         return self.judge(encoder.refined(tuned, crops).embeddings)["score"] >= self.judge(tuned.embeddings)["score"]
 
+    @property
+    def device(self) -> torch.device:
+        return self.encoder.project.weight.device
+
     def _features(self, pictures: Tensor) -> Tensor:
         return self.neck(self.encoder(pictures).float())
 
     @torch.no_grad()
     def _embed(self, rows: Rows) -> Floats:
         chunks = (self.job.trained.crops[chunk] for chunk in np.array_split(rows, len(rows) // 32 or 1))
-        device = self.encoder.project.weight.device
-        features = [self._features(to_floats(torch.from_numpy(chunk).to(device))) for chunk in chunks]
+        features = [self._features(to_floats(torch.from_numpy(chunk).to(self.device))) for chunk in chunks]
         return functional.normalize(torch.cat(features)).cpu().numpy()
 
     def _centres(self) -> Tensor:

@@ -35,21 +35,18 @@ def distill(
         raise MienError("the detector learns from whole pictures: give a folder of scenes, or train the encoder alone")
     shop = Workshop(plan, start or teacher, teacher)
     shop.identity["teacher"] = teacher.spec("encoder").sha256[:16]
-    network = torch_encoder(teacher) if {"encoder", "fine"} & set(parts) else None
-    same_space = start is not None and shop.share_a_space(teacher, start)
-    if network and "fine" in parts:
-        taught_shapes(network)
-        if "encoder" not in parts and not same_space:
+    if "fine" in parts:
+        # A teacher that will not do is refused before any other part has trained.
+        taught_shapes(torch_encoder(teacher))
+        if "encoder" not in parts and not (start and shop.share_a_space(teacher, start)):
             raise MienError("the fine encoder needs a main one from the same teacher: start from one, or train both")
     if "detector" in parts:
         mistakes = load_corpus(faceless, MISTAKES, Engine(start or teacher), shop.cache) if faceless else None
         _detector(shop, start, mistakes)
-    if network and "encoder" in parts:
-        student = load_encoder(start) if start and "encoder_weights" in start.files else None
-        recipe = shop.run("encoder", ENCODER, partial(EncoderRecipe, network, shop.faces, student=student))
-        shop.replace_encoder(recipe.student, "mien", same_space and student is not None)
-    if network and "fine" in parts:
-        shop.add_fine_encoder(shop.run("fine", FINE, partial(FineRecipe, network, shop.faces)).student)
+    if "encoder" in parts:
+        _encoder(shop, teacher, start)
+    if "fine" in parts:
+        shop.add_fine_encoder(shop.run("fine", FINE, partial(FineRecipe, torch_encoder(teacher), shop.faces)).student)
     return shop.finish(f"Distilled from '{teacher.name}'")
 
 
@@ -62,3 +59,10 @@ def _detector(shop: Workshop, start: Pack | None, mistakes: Corpus | None) -> No
         )
 
     shop.files |= shop.run("detector", DETECTOR, make).files(shop.provenance)
+
+
+def _encoder(shop: Workshop, teacher: Pack, start: Pack | None) -> None:
+    student = load_encoder(start) if start and "encoder_weights" in start.files else None
+    recipe = shop.run("encoder", ENCODER, partial(EncoderRecipe, torch_encoder(teacher), shop.faces, student=student))
+    same_space = start is not None and student is not None and shop.share_a_space(teacher, start)
+    shop.replace_encoder(recipe.student, "mien", same_space)

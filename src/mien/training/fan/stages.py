@@ -8,7 +8,6 @@ import numpy as np
 import torch
 from torch import nn
 
-from mien.engine import Engine
 from mien.errors import MienError, PackError
 from mien.packs.manifest import Pack
 from mien.training.agreement import embed
@@ -64,7 +63,7 @@ class _Run:
             raise PackError(
                 f"'{start.name}' is not in the embedding space of '{enc_h.name}'; distil it from that first"
             )
-        self.generator = load_generator(start, Engine(start).encoder.dimensions)
+        self.generator = load_generator(start, embed(self.enc_l, self.samples[:1]).shape[1])
 
     def recognise(self) -> None:
         shop, loss = self.shop, self.choices.loss
