@@ -33,9 +33,7 @@ def open_video(source: Source) -> InputContainer:
         options["analyzeduration"] = str(av.time_base)  # A second, in place of five in which we would see nothing.
     timeout = None if source.is_file else NETWORK_TIMEOUTS
     try:
-        container = av.open(
-            source.address, "r", source.device_format, options, timeout=timeout, metadata_errors="replace"
-        )
+        container = av.open(source.address, "r", source.device_format, options, timeout=timeout)
     except av.FFmpegError as error:
         cause = failure(error)
         if source.is_file and not isinstance(error, OSError):
