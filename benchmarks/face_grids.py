@@ -42,7 +42,7 @@ def main():
     def pair(label, crops):
         return [
             (label, crops),
-            ("Dec(f, 0)", [generator.draw(f) for f in engine.encode(np.stack(crops), careful=True)[0]]),
+            ("Dec(f, 0)", [generator.draw(f) for f in engine.encode(np.stack(crops))[0]]),
         ]
 
     clear = first(lambda face, turn: turn < 0.15 and face.quality > 0.92)

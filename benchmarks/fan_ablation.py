@@ -18,7 +18,7 @@ from mien.evaluation.datasets import Pair
 from mien.evaluation.degrading import resized, shrunk
 from mien.evaluation.metrics import equal_error_rate
 from mien.evaluation.subjects import Subjects
-from mien.packs.manifest import GENERATOR_ROLES
+from mien.packs.roles import roles_on
 from mien.packs.sources import load_pack
 from mien.training.fan.stages import train_fan
 from mien.training.plans import FanChoices, Plan
@@ -87,7 +87,7 @@ class Study:
 
     def forms(self):
         """Both forms train Enc_Z and Dec from random weights, for the same few steps."""
-        files = {role: spec for role, spec in self.builtin.files.items() if role not in GENERATOR_ROLES}
+        files = {role: spec for role, spec in self.builtin.files.items() if role not in roles_on("space")}
         bare, circle = replace(self.builtin, files=files), self.work / "circle"
         if not circle.exists():
             train_siamese(self.work / "trained" / "sharp", circle, LossSettings("circle"), Settings(40), bare, say)

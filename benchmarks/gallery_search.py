@@ -28,8 +28,8 @@ from mien.arrays import Floats, unit
 from mien.gallery.codes import BLOCK_FACES, Blocks
 from mien.gallery.crops import pack_crop
 from mien.gallery.locations import is_url, open_database
-from mien.gallery.mirror import encoder_key
 from mien.gallery.store import Store
+from mien.packs.roles import encoder_key
 from mien.results import Encodings
 
 BLOCK = 1000

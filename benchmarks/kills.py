@@ -60,7 +60,7 @@ class Trial:
         self.faces = {}
         for person in range(people):
             crops = face.crop ^ noise.integers(0, 16, (FACES_EACH, *face.crop.shape), np.uint8)
-            pairs = zip(crops, self.engine.encode(crops, careful=True).embeddings, strict=True)
+            pairs = zip(crops, self.engine.encode(crops).embeddings, strict=True)
             self.faces[f"person-{person:05}"] = [replace(face, crop=crop, embedding=e) for crop, e in pairs]
         with mien.Gallery(self.template, self.engine) as gallery:
             gallery.enroll_many([(name, face) for name, own in self.faces.items() for face in own], force=True)

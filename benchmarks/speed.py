@@ -105,7 +105,6 @@ def compare(inputs, models, cores):
             "baseline": (through(baseline), theirs),
             "mien, one call at a time": (partial(map, engine.detect), ours),
             "mien, in bulk": (engine.detect_many, ours),
-            "mien, in bulk, every face refined": (partial(engine.detect_many, careful=True), ours),
         }
         row = timed(runners, 1 if kind == FOLDER else ROUNDS)
         if dlib and kind != FOLDER and not cores:

@@ -63,8 +63,8 @@ class Lfw:
 
     def measure(self, engine: Engine) -> dict:
         crops = self.people.crops
-        faces = engine.encode(crops, careful=True)
-        small = engine.encode(np.stack([shrunk(crops[row], 14) for row in self.second]), careful=True)
+        faces = engine.encode(crops)
+        small = engine.encode(np.stack([shrunk(crops[row], 14) for row in self.second]))
         firsts = faces.embeddings[self.first]
         return {
             "accuracy": self.accuracy((firsts * faces.embeddings[self.second]).sum(1)),
@@ -85,7 +85,7 @@ class Lfw:
 def errors(engine: Engine, people: People) -> dict:
     """Over all pairs of these people's pictures, by the pack as exported."""
     rows, labels = people.labelled()
-    embeddings = engine.encode(people.crops[rows], careful=True).embeddings
+    embeddings = engine.encode(people.crops[rows]).embeddings
     genuine, impostor = pair_scores(embeddings @ embeddings.T, labels)
     return {
         "equal error rate": asdict(equal_error_rate(genuine, impostor)),
@@ -159,7 +159,7 @@ def small(engine: Engine, work: Path, options: argparse.Namespace) -> dict:
 def heads(engine: Engine, work: Path, options: argparse.Namespace) -> dict:
     """Each fold is scored by a head, and at a threshold, that have met none of its people."""
     lfw = Lfw(options.lfw, engine)
-    embeddings = engine.encode(lfw.people.crops, careful=True).embeddings
+    embeddings = engine.encode(lfw.people.crops).embeddings
     a, b = embeddings[lfw.first], embeddings[lfw.second]
     result = {"euclidean": lfw.accuracy(-np.linalg.norm(a - b, axis=1))}
     for kind in HEAD_KINDS:

@@ -6,15 +6,15 @@ import numpy as np
 
 import mien
 from mien.arrays import unit
-from mien.packs.manifest import FINE_ENCODER
 from mien.packs.writing import files_of, new_file, write_pack
+from mien.results import Encodings
 
 
 def made_up(like, seed):
     """A stranger to everyone, without the cost of a real one: `like` with a random embedding and crop."""
     random = np.random.default_rng(seed)
     embedding = unit(random.standard_normal(len(like.embedding), np.float32))
-    return replace(like, embedding=embedding, crop=random.integers(0, 256, like.crop.shape, np.uint8), rough=False)
+    return replace(like, embedding=embedding, crop=random.integers(0, 256, like.crop.shape, np.uint8))
 
 
 def at_cosine(face, cosine, seed=0):
@@ -29,17 +29,22 @@ class OtherEngine(mien.Engine):
 
     def __init__(self, engine, folder):
         files = files_of(engine.pack)
-        del files[FINE_ENCODER]
         spec = files["encoder"].spec
         documented = files["encoder"].data + b"\x32\x01x"  # ONNX's doc_string field.
         files["encoder"] = new_file(
             spec.file, documented, kind=spec.kind, licence="", training_data="", preprocessing=spec.preprocessing
         )
         super().__init__(write_pack(folder, "", files, {}), policy=mien.Policy(threshold=0.45))
-        usual = self.encoder._run
-        self.encoder._run = lambda *what: -usual(*what)
+        usual = self.encoder
+
+        def opposite(crops):
+            embeddings, qualities = usual(crops)
+            return Encodings(-embeddings, qualities)
+
+        opposite.dimensions, opposite.provider = usual.dimensions, usual.provider
+        self.encoder = opposite
         self.encoded = 0
 
-    def encode(self, crops, **how):
+    def encode(self, crops):
         self.encoded += len(crops)
-        return super().encode(crops, **how)
+        return super().encode(crops)

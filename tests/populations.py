@@ -5,8 +5,8 @@ from functools import cache
 import numpy as np
 
 from mien.arrays import unit
-from mien.evaluation.fitting import fit
-from mien.evaluation.strangers import Faces
+from mien.calibration.fitting import fit
+from mien.calibration.strangers import Faces
 from mien.packs.writing import new_file, write_pack
 from mien.results import Encodings
 

@@ -11,7 +11,7 @@ import mien
 from mien import samples
 from mien.evaluation.degrading import shrunk
 from mien.vision.alignment import turn_of
-from mien.vision.boxes import overlaps
+from mien.vision.boxes import iou
 from mien.vision.normalisation import GENERATED
 from mien.vision.pictures import read_picture
 from scenes import LANDSCAPE, orl_photo, scaled, scene
@@ -59,7 +59,7 @@ def test_two_faces_of_one_size_need_a_choice(engine):
 def test_a_face_is_followed_into_the_next_frame(engine):
     before, after = (read_picture(scene((400, 300), (orl_photo(7), corner))) for corner in ((100, 80), (112, 88)))
     followed = engine.locate(after, near=engine.locate(before))
-    assert overlaps(followed.boxes, engine.locate(after).boxes)[0, 0] > 0.85
+    assert iou(followed.boxes, engine.locate(after).boxes)[0, 0] > 0.85
 
 
 def test_quality_falls_with_size_and_is_nothing_for_a_non_face(engine):

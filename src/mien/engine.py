@@ -1,9 +1,8 @@
 """The pipeline: picture -> faces -> aligned crops -> embeddings -> decision."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import replace
-from functools import cached_property, partial
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
@@ -51,19 +50,15 @@ class Engine:
         self._detector = _open_detector(self.pack, self.runtime)
         self.sure_score = self._detector.sure_score
 
-    def detect(self, image: Source, min_score: float | None = None, *, careful: bool = False) -> list[Face]:
-        """Every face in a picture, largest first, each encoded.
-
-        If `careful`, they are refined, as they are for a decision.
-        """
+    def detect(self, image: Source, min_score: float | None = None) -> list[Face]:
+        """Every face in a picture, largest first, each encoded."""
         with self.runtime.job():
             picture = read_picture(image)
-            faces = self.describe(picture, self.locate(picture, min_score))
-        return self.refine(faces) if careful else faces
+            return self.faces_at(picture, self.locate(picture, min_score))
 
-    def detect_many(self, images: Iterable[Source], *, careful: bool = False) -> Iterator[list[Face] | MienError]:
+    def detect_many(self, images: Iterable[Source]) -> Iterator[list[Face] | MienError]:
         """`detect` on one picture a core, in order. A picture that cannot be read yields its error."""
-        return self.each(partial(self.detect, careful=careful), images)
+        return self.each(self.detect, images)
 
     def each(self, work: Callable[[Source], Result], images: Iterable[Source]) -> Iterator[Result | MienError]:
         """Any work on pictures, as `detect_many` does its own."""
@@ -77,13 +72,12 @@ class Engine:
         return self.runtime.map(attempt, images)
 
     def main_face(self, image: Source | Face, index: int | None = None) -> Face:
-        """The face that a picture is of, refined: its largest or, with `index`, that one of `detect`'s list."""
+        """The face that a picture is of: its largest or, with `index`, that one of `detect`'s list."""
         if isinstance(image, Face):
-            return self.refine([image])[0]
+            return image
         with self.runtime.job():
             picture = read_picture(image)
-            faces = self.describe(picture, self.locate_main(picture, index))
-        return self.refine(faces)[0]
+            return self.faces_at(picture, self.locate_main(picture, index))[0]
 
     def locate_main(self, picture: Picture, index: int | None = None) -> Detections:
         """Where `main_face` is."""
@@ -102,28 +96,19 @@ class Engine:
         sizes = areas(inside)
         return found._replace(boxes=inside).take(np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)])
 
-    def describe(self, picture: Picture, found: Detections) -> list[Face]:
-        """Align and encode faces that `locate` found. Only the first may get a second pass, so a crowd stays cheap."""
+    def faces_at(self, picture: Picture, found: Detections) -> list[Face]:
+        """Align and encode faces that `locate` found."""
         if not len(found.scores):
             return []
         crops = align(picture, found.landmarks)
-        embeddings, qualities = self.encoder(crops, first=1)
+        embeddings, qualities = self.encoder(crops)
         fields = found.boxes, found.landmarks, found.scores.tolist(), qualities.tolist(), embeddings, crops
-        return [Face(*face) for face in zip(*fields, [self.encoder.can_refine] * len(crops), strict=True)]
+        return [Face(*face) for face in zip(*fields, strict=True)]
 
-    def refine(self, faces: Sequence[Face]) -> list[Face]:
-        """The same faces, with the fine encoder's share in the embeddings of those that were rough."""
-        if not (rough := [face for face in faces if face.rough]):
-            return list(faces)
+    def encode(self, crops: Pixels) -> Encodings:
+        """Embeddings and qualities of aligned crops, uint8 RGB (N, 112, 112, 3). Each depends on its crop alone."""
         with self.runtime.job():
-            embeddings = iter(self.encoder.refined(Encodings.of(rough), np.stack([face.crop for face in rough]))[0])
-        return [replace(face, embedding=next(embeddings), rough=False) if face.rough else face for face in faces]
-
-    def encode(self, crops: Pixels, *, careful: bool = False) -> Encodings:
-        """Embeddings and qualities of aligned crops, uint8 RGB (N, 112, 112, 3). `careful` is as in `detect`."""
-        with self.runtime.job():
-            rough = self.encoder(crops)
-            return self.encoder.refined(rough, crops) if careful else rough
+            return self.encoder(crops)
 
     def embed(self, crops: Pixels) -> Floats:
         """Unit embeddings (N, D) of aligned crops, uint8 RGB (N, 112, 112, 3)."""

@@ -53,8 +53,6 @@ class Face:
     """Unit vector."""
     crop: Pixels = field(repr=False)
     """The aligned 112 x 112 picture that was encoded."""
-    rough: bool = False
-    """Whether the pack's fine encoder has yet to see the face. A decision about it begins with `Engine.refine`."""
 
     @property
     def encodings(self) -> Encodings:

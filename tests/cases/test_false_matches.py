@@ -63,7 +63,7 @@ def test_strangers_stay_unnamed_as_the_gallery_grows(engine, faces):
         )
     members = [person[0] for person in known] + [
         replace(known[0][0], crop=crop, embedding=embedding, quality=float(quality))
-        for crop, embedding, quality in zip(pieced, *engine.encode(pieced, careful=True), strict=True)
+        for crop, embedding, quality in zip(pieced, *engine.encode(pieced), strict=True)
     ]
     thresholds = []
     with mien.Gallery(engine=engine) as gallery:

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from mien import MienError, PackError, Policy
-from mien.evaluation.fitting import head_line
+from mien.calibration.fitting import head_line
 from mien.matching.decisions import Matcher
 from mien.matching.heads import Head
 from mien.packs.manifest import read_manifest, sha256

@@ -91,8 +91,8 @@ def test_a_scene_without_faces_has_no_visits(visits):
 
 
 def test_a_still_face_is_seldom_encoded(visits, engine, monkeypatch):
-    encoded, describe = [], engine.describe
-    monkeypatch.setattr(engine, "describe", lambda p, found: encoded.extend(found.scores) or describe(p, found))
+    encoded, describe = [], engine.faces_at
+    monkeypatch.setattr(engine, "faces_at", lambda p, found: encoded.extend(found.scores) or describe(p, found))
     (visit,) = visits(frames_of(4, stay(ADA, 0, 4, LEFT, photos=[2])))
     assert visit.frames == 40
     assert len(encoded) <= 10

@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mien.vision.alignment import TEMPLATE, align, cut, fit_similarity, transform, turn_and_scale, turn_of
-from mien.vision.boxes import overlaps, survivors
+from mien.vision.boxes import iou, nms
 from mien.vision.pictures import Picture
 from mien.vision.pyramid import COARSEST_SIDE, sheets
 
@@ -69,8 +69,8 @@ def test_survivors_are_apart_and_cover_the_rest(seed, count):
     corners = random.uniform(0, 60, (count, 2))
     boxes = np.hstack([corners, corners + random.uniform(10, 40, (count, 2))]).astype(np.float32)
     scores = random.uniform(0.1, 1, count).astype(np.float32)
-    kept = survivors(boxes, scores, 0.3)
-    shared = overlaps(boxes, boxes[kept])
+    kept = nms(boxes, scores, 0.3)
+    shared = iou(boxes, boxes[kept])
     assert (np.triu(shared[kept], 1) <= 0.3001).all()
     assert ((shared > 0.2999) & (scores[kept] >= scores[:, None])).any(1).all()
 

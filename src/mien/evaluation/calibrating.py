@@ -10,16 +10,17 @@ from pathlib import Path
 import numpy as np
 
 from mien.arrays import Floats, Pixels
+from mien.calibration.fitting import fit, head_line, lowest_rate, people_needed, tightened
+from mien.calibration.model import Calibration, load_calibration
+from mien.calibration.strangers import Faces
 from mien.engine import Engine
 from mien.errors import MienError
 from mien.evaluation.degrading import shrunk, spoiled, surrounded
-from mien.evaluation.fitting import fit, head_line, lowest_rate, people_needed, tightened
-from mien.evaluation.strangers import Faces
 from mien.evaluation.subjects import Subjects
-from mien.matching.calibration import POPULATION, Calibration, load_calibration
 from mien.matching.decisions import Policy
 from mien.matching.heads import heads_of, load_head
 from mien.packs.manifest import Pack
+from mien.packs.roles import POPULATION
 from mien.packs.writing import NewFile, check_free, files_of, new_file, write_pack
 from mien.progress import with_progress
 from mien.results import Encodings
@@ -120,7 +121,7 @@ def _calibration(
         outcome = "The earlier calibration is kept unchecked" if inherited else "The pack is left uncalibrated"
         return inherited and replace(inherited, heads={}), [f"{outcome}: {shortage(count, rate)}."]
 
-    encode = partial(Engine(pack).encode, careful=True)
+    encode = Engine(pack).encode
     faces = _faces(encode, crops, np.array([numbers[label] for label in labels]))
     needed = people_needed(min(rate, Policy.false_match_rate))
     if count >= needed:
@@ -140,7 +141,7 @@ def _calibration(
         notes.append("The population is not used: it serves a full refit only, and must outnumber the people.")
     if count < people_needed(rate):
         notes.append(f"{shortage(count, rate)}.")
-    heads = {str(kind): head_line(load_head(pack, kind), calibration, faces) for kind in heads_of(pack)}
+    heads = {str(kind): head_line(load_head(pack, kind).pair_logits, calibration, faces) for kind in heads_of(pack)}
     return replace(calibration, heads=heads), notes
 
 

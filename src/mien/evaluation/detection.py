@@ -12,7 +12,7 @@ from mien.evaluation.degrading import resized
 from mien.evaluation.findings import Curve, Figure, Section
 from mien.evaluation.metrics import CURVE_POINTS, rounded, share_of
 from mien.progress import with_progress
-from mien.vision.boxes import Detections, overlaps
+from mien.vision.boxes import Detections, iou
 from mien.vision.pictures import read_picture
 
 MIN_OVERLAP = 0.5
@@ -83,7 +83,7 @@ def tiled_scenes(faces: Mapping[Path, Floats]) -> Iterator[Scene]:
 def match_boxes(found: Detections, truth: Floats) -> Outcome:
     """Best score first, each box takes the free face that it overlaps most. A second box on a face is false."""
     scores, false_scores = np.full(len(truth), -1, np.float32), []
-    shared = overlaps(found.boxes, truth)
+    shared = iou(found.boxes, truth)
     for index in np.argsort(-found.scores):
         free = np.where(scores < 0, shared[index], 0)
         if free.max(initial=0) >= MIN_OVERLAP:

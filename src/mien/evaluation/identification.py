@@ -5,12 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mien.calibration.likeness import MOST_SAMPLED
 from mien.evaluation.datasets import FOLDS, Pair, People
 from mien.evaluation.findings import Figure, Mistake, Section
 from mien.evaluation.metrics import share_of
 from mien.evaluation.subjects import Subjects
 from mien.matching.decisions import Matcher
-from mien.matching.likeness import MOST_SAMPLED
 from mien.results import Encodings, Face
 
 GALLERY_SIZES = (20, 500, 1000, 3000)

@@ -47,7 +47,7 @@ class Subjects:
 
         def alter(face: Face, _: Path) -> Face:
             crop = change(face.crop)
-            (embedding,), (quality,) = self.engine.encode(crop[None], careful=True)
+            (embedding,), (quality,) = self.engine.encode(crop[None])
             return Face(face.box, face.landmarks, face.score, float(quality), embedding, crop)
 
         return self._derived(alter, paths, "Encoding poor copies")
@@ -82,7 +82,7 @@ class Subjects:
             return None
 
     def _central(self, picture: Picture) -> Face | None:
-        faces = self.engine.describe(picture, self._locate(picture))
+        faces = self.engine.faces_at(picture, self._locate(picture))
         return self.engine.main_face(faces[0]) if faces else None
 
     def _crop(self, picture: Picture) -> Pixels | None:

@@ -10,21 +10,12 @@ from mien.arrays import Floats
 from mien.engine import Engine
 from mien.gallery.index import Index
 from mien.gallery.store import State, Store
-from mien.packs.manifest import FINE_ENCODER, Pack, sha256
+from mien.packs.roles import encoder_key
 from mien.progress import with_progress
 
 CROPS_AT_ONCE = 128
 SEARCHES_BEFORE_LOADING = 8
 """A database that can search answers the first few faces, so that a short command need not fetch every embedding."""
-
-
-def encoder_key(pack: Pack) -> str:
-    """What a pack's embeddings are stored under: its encoders' hashes, and how the main one is fed and read."""
-    spec = pack.spec("encoder")
-    how = spec.preprocessing
-    feeding = "" if how is None else f"{how.channels} {how.mean:g} {how.std:g}"
-    fine = pack.files[FINE_ENCODER].sha256 if FINE_ENCODER in pack.files else ""
-    return sha256(f"{spec.sha256}{fine} {spec.kind} {feeding}".encode())[:16]
 
 
 class Mirror:
@@ -82,7 +73,7 @@ class Mirror:
         starts = range(0, len(faces), CROPS_AT_ONCE)
         for start in with_progress(starts, "Encoding the gallery", len(starts)) if len(starts) > 1 else starts:
             if crops := self._store.crops(faces[start : start + CROPS_AT_ONCE]):
-                encodings = self._engine.encode(np.stack(list(crops.values())), careful=True)
+                encodings = self._engine.encode(np.stack(list(crops.values())))
                 with self._store.writing():
                     self._store.add_encodings(self.encoder, list(crops), encodings, self._store.state().last_face)
 

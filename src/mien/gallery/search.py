@@ -6,17 +6,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
+from mien.calibration.likeness import MOST_SAMPLED
 from mien.engine import Engine
 from mien.gallery.mirror import Mirror
 from mien.gallery.store import State, Store, StoredFace
 from mien.gallery.values import Candidate
-from mien.matching.likeness import MOST_SAMPLED
 from mien.results import Encodings, Face, Match, Verdict
 
 SHORTLIST = 5
 """Each pair has its own threshold, so the closest face is not always the one that passes."""
-REACH = 0.1
-"""Refining a face very seldom raises a cosine by more."""
 STALE_SHARE = 0.05
 
 
@@ -65,7 +63,7 @@ class Searcher:
 
     def name(self, faces: Sequence[Face], attempts: float) -> list[Match]:
         """Name the faces of one picture. The closest pairs choose first, and a name goes to one face only."""
-        faces, shortlists = self._looked_at(faces, attempts)
+        shortlists = self.candidates(Encodings.of(faces), attempts)
         passes = [(i, c) for i, shortlist in enumerate(shortlists) for c in shortlist if c.verdict.decision == "same"]
         chosen: dict[int, Candidate] = {}
         taken = set()
@@ -90,19 +88,6 @@ class Searcher:
             ({face: stored[face] for face in ids if face in stored}, among(quality))
             for ids, quality in zip(shortlists, queries.qualities, strict=True)
         ]
-
-    def _looked_at(self, faces: Sequence[Face], attempts: float) -> tuple[list[Face], list[list[Candidate]]]:
-        """The faces and their candidates. A rough face stays so only if it is plainly nobody's."""
-        faces = list(faces)
-        shortlists = self._shortlists(Encodings.of(faces), attempts, SHORTLIST)
-        judged = [self.judge(face.encodings, *shortlist) for face, shortlist in zip(faces, shortlists, strict=True)]
-        rows = [row for row, face in enumerate(faces) if face.rough and any(map(self._is_in_reach, judged[row]))]
-        for row, face in zip(rows, self._engine.refine([faces[row] for row in rows]), strict=True):
-            faces[row], judged[row] = face, self.judge(face.encodings, *shortlists[row])
-        return faces, judged
-
-    def _is_in_reach(self, candidate: Candidate) -> bool:
-        return bool(self._matcher.policy.head) or candidate.verdict.similarity >= candidate.verdict.threshold - REACH
 
     def _refusal(self, face: Face, shortlist: list[Candidate]) -> Verdict:
         if shortlist:

@@ -37,7 +37,7 @@ def enroll_group(
     # Spread over the more typical half: the very first are often one burst, and any mistakes come last.
     typical = unchanged[: (len(unchanged) + 1) // 2]
     chosen = typical[:: max(1, len(typical) // FACES_ENROLLED)][:FACES_ENROLLED]
-    faces = [gallery.engine.describe(read_picture(folder / face.path), face.found)[0] for face in chosen]
+    faces = [gallery.engine.faces_at(read_picture(folder / face.path), face.found)[0] for face in chosen]
     # The first face speaks for the group: if it is refused, no other is tried.
     try:
         first = gallery.enroll(name, faces[0], force=force)

@@ -10,7 +10,8 @@ from mien.engine import Engine
 from mien.errors import MienError
 from mien.files import picture_files
 from mien.library.cache import Cache, stamp_of
-from mien.packs.manifest import FINE_ENCODER, Pack
+from mien.packs.manifest import Pack
+from mien.packs.roles import encoder_key, roles_on
 from mien.packs.sources import load_pack
 from mien.progress import with_progress
 from mien.results import Face
@@ -35,9 +36,7 @@ def refresh(cache: Cache, folder: Path, photos: dict[str, str], engine: Engine) 
     due = [path for path, stamp in photos.items() if known.get(path) != stamp]
 
     errors, batch, saved = [], [], time.monotonic()
-    results = with_progress(
-        engine.detect_many([folder / path for path in due], careful=True), "Reading photos", len(due)
-    )
+    results = with_progress(engine.detect_many([folder / path for path in due]), "Reading photos", len(due))
     try:
         for path, faces in zip(due, results, strict=True):
             if isinstance(faces, MienError):
@@ -56,8 +55,8 @@ def refresh(cache: Cache, folder: Path, photos: dict[str, str], engine: Engine) 
 def networks_of(pack: Pack) -> str:
     """Differs between packs that would find or encode faces differently."""
     finder = pack if "detector" in pack.files else load_pack("builtin")
-    used = (pack, "encoder"), (pack, FINE_ENCODER), (finder, "detector"), (finder, "refiner")
-    return " ".join(owner.files[role].sha256 for owner, role in used if role in owner.files)
+    detector = [finder.files[role].sha256 for role in roles_on("detector") if role in finder.files]
+    return " ".join([encoder_key(pack), *detector])
 
 
 def _thumbnail(face: Face) -> bytes:

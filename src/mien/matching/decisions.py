@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from mien.arrays import Floats
+from mien.calibration.likeness import likeness
+from mien.calibration.model import USUAL_CLEAR, Calibration, load_calibration
 from mien.errors import MienError, PackError
-from mien.matching.calibration import USUAL_CLEAR, Calibration, load_calibration
 from mien.matching.heads import HEAD_KINDS, load_head, probability
-from mien.matching.likeness import likeness
 from mien.packs.manifest import Pack
 from mien.results import Decision, Encodings, Verdict
 

@@ -11,11 +11,6 @@ from mien.errors import PackError
 
 FORMAT = 1
 MANIFEST = "pack.json"
-DETECTOR_ROLES = ("detector", "refiner", "detector_weights")
-FINE_ENCODER = "fine_encoder"
-GENERATOR_ROLES = ("decoder", "style_encoder", "generator_weights")
-SPACE_ROLES = (FINE_ENCODER, *GENERATOR_ROLES)
-"""These serve any encoder whose embeddings lie in the same space."""
 
 
 @dataclass(frozen=True)

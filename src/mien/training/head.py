@@ -149,4 +149,4 @@ def _embeddings(job: Job) -> Floats:
     engine, crops = Engine(job.parent), job.trained.crops
     starts = range(0, len(crops), ENCODE_AT_ONCE)
     chunks = (crops[start : start + ENCODE_AT_ONCE] for start in with_progress(starts, "Encoding"))
-    return np.concatenate([engine.encode(chunk, careful=True).embeddings for chunk in chunks])
+    return np.concatenate([engine.encode(chunk).embeddings for chunk in chunks])

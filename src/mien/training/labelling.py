@@ -9,7 +9,7 @@ from mien.arrays import Floats, Pixels
 from mien.engine import Engine
 from mien.errors import NoFaceError
 from mien.vision.alignment import MIRRORED_ORDER
-from mien.vision.boxes import Detections, areas, overlaps, suppress
+from mien.vision.boxes import Detections, areas, iou, suppress
 from mien.vision.pictures import Picture
 
 PORTRAIT_SIDE = 112
@@ -99,7 +99,7 @@ def _consensus(pixels: Pixels, engine: Engine, views: list[tuple[int, int, bool]
             landmarks[..., 0] = len(pixels) - 1 - landmarks[..., 0]
         parts.append((boxes, landmarks, scores))
     every = Detections.joined(parts)
-    votes = (overlaps(suppress(every, 0.3).boxes, every.boxes) > 0.4) * every.scores
+    votes = (iou(suppress(every, 0.3).boxes, every.boxes) > 0.4) * every.scores
     shares = votes / votes.sum(1, keepdims=True)
     faces = Detections(shares @ every.boxes, np.tensordot(shares, every.landmarks, 1), votes.sum(1) / len(views))
     return faces.take(faces.scores >= FAINTEST_SCORE)

@@ -15,8 +15,7 @@ from torch.nn.utils import fuse_linear_bn_eval
 from torch.optim import Adam, Optimizer
 
 from mien.arrays import Floats, Pixels
-from mien.engine import Engine
-from mien.packs.manifest import DETECTOR_ROLES, FINE_ENCODER, SPACE_ROLES
+from mien.packs.roles import roles_on
 from mien.packs.writing import NewFile, files_of
 from mien.training import augment
 from mien.training.export import Provenance, encoder_files, load_encoder
@@ -104,24 +103,15 @@ class Siamese(Recipe):
             encoder = copy.deepcopy(self.encoder)
             if isinstance(self.neck, nn.BatchNorm1d):
                 encoder.project = fuse_linear_bn_eval(encoder.project, self.neck)
-            detector = files_of(parent, *DETECTOR_ROLES)
+            detector = files_of(parent, *roles_on("detector"))
             return detector | encoder_files(encoder, self._samples(), Provenance(job.training_data), "arcface")
         if step == 0:
             job.report("no step did better on the held-out people, so the pack keeps the starting encoder")
             return files_of(parent)
         start = parent.spec("encoder")
         provenance = Provenance(f"{start.training_data}; then tuned on {job.training_data}", start.licence)
-        kept = files_of(parent, *DETECTOR_ROLES, *SPACE_ROLES)
-        if FINE_ENCODER in kept and not self._gains_by_refining():
-            job.report("the tuned encoder does better on the held-out people without the fine one, which is left out")
-            del kept[FINE_ENCODER]
+        kept = files_of(parent, *roles_on("detector", "space"))
         return kept | encoder_files(self.encoder, self._samples(), provenance, start.kind)
-
-    def _gains_by_refining(self) -> bool:
-        """The fine encoder is not tuned, so on unusual pictures it can undo what the main one has learnt."""
-        encoder, crops = Engine(self.job.parent).encoder, np.asarray(self.job.trained.crops[self.held_rows])
-        tuned = encoder(crops)._replace(embeddings=self._embed(self.held_rows))
-        return self.judge(encoder.refined(tuned, crops).embeddings)["score"] >= self.judge(tuned.embeddings)["score"]
 
     @property
     def device(self) -> torch.device:

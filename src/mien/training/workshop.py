@@ -12,7 +12,8 @@ from mien.arrays import Pixels
 from mien.engine import Engine
 from mien.errors import MienError
 from mien.evaluation.calibrating import write_calibrated_pack
-from mien.packs.manifest import DETECTOR_ROLES, FINE_ENCODER, SPACE_ROLES, Pack
+from mien.packs.manifest import Pack
+from mien.packs.roles import SHARP_ENCODER, roles_on
 from mien.packs.writing import check_free, files_of
 from mien.training.augment import scale_augmented
 from mien.training.corpus import PORTRAITS, SCENES, Corpus, load_corpus, portraits_in
@@ -103,13 +104,13 @@ class Workshop:
         torch.manual_seed(self.plan.seed)
         sharp = self.crops[:RANGE_SAMPLES]
         samples = np.concatenate([sharp, to_pixels(scale_augmented(to_floats(torch.from_numpy(sharp)))).numpy()])
-        kept = DETECTOR_ROLES + (SPACE_ROLES if same_space else ())
+        kept = roles_on("detector", "space") if same_space else roles_on("detector")
         self.drop(role for role in self.files if role not in kept)
         self.files |= encoder_files(encoder, samples, self.provenance, kind)
         self._parent = self._parent if same_space else None
 
     def add_fine_encoder(self, encoder: FineEncoder) -> None:
-        self.files[FINE_ENCODER] = fine_encoder_file(encoder, self.crops[:RANGE_SAMPLES], self.provenance)
+        self.files[SHARP_ENCODER] = fine_encoder_file(encoder, self.crops[:RANGE_SAMPLES], self.provenance)
 
     def finish(self, description: str) -> Product | None:
         """Of several processes, only the main one writes the pack and gets the product."""

@@ -14,7 +14,7 @@ from mien.engine import Engine
 from mien.matching.linking import cosine_matcher
 from mien.results import Encodings, Face
 from mien.video.tracks import COASTING, Sighting, Track, glimpse
-from mien.vision.boxes import Detections, overlaps, suppress
+from mien.vision.boxes import Detections, iou, suppress
 from mien.vision.pictures import Picture
 
 SCAN_INTERVAL = 0.2
@@ -63,7 +63,7 @@ class Tracker:
         distances = self._distances(sightings, time)
         owners = self._plain_owners(picture, sightings, distances, time)
         doubtful = [index for index in range(len(sightings)) if index not in owners]
-        faces = dict(zip(doubtful, self._engine.describe(picture, found.take(doubtful)), strict=True))
+        faces = dict(zip(doubtful, self._engine.faces_at(picture, found.take(doubtful)), strict=True))
         self._assign_by_looks(faces, distances, owners, time)
 
         for index, sighting in enumerate(sightings):
@@ -74,7 +74,7 @@ class Tracker:
                 self.tracks.append(owners[index])
         self.in_view = list(owners.values())
         # Boxes that touch may be two on one face.
-        for one, other in np.argwhere(overlaps(found.boxes, found.boxes) == 0).tolist():
+        for one, other in np.argwhere(iou(found.boxes, found.boxes) == 0).tolist():
             owners[one].companions.add(owners[other])
         for index in faces:
             self._rejoin(owners[index])
@@ -193,4 +193,4 @@ def _resumes(track: Track, other: Track) -> bool:
 
 def _apart(found: Detections, others: Detections) -> Detections:
     """Those of `found` that are none of `others`."""
-    return found.take(overlaps(found.boxes, others.boxes).max(1, initial=0) < SAME_BOX)
+    return found.take(iou(found.boxes, others.boxes).max(1, initial=0) < SAME_BOX)

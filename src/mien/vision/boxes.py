@@ -51,17 +51,17 @@ def intersections(a: Floats, b: Floats) -> Floats:
     return np.maximum(sides, 0).prod(-1)
 
 
-def overlaps(a: Floats, b: Floats) -> Floats:
+def iou(a: Floats, b: Floats) -> Floats:
     """Intersection over union (A, B)."""
     shared = intersections(a, b)
     return shared / (areas(a)[:, None] + areas(b)[None] - shared).clip(1e-9)
 
 
-def survivors(boxes: Floats, scores: Floats, max_overlap: float, min_score: float = 0) -> np.ndarray:
+def nms(boxes: Floats, scores: Floats, max_overlap: float, min_score: float = 0) -> np.ndarray:
     """Indices, best first, of the boxes over `min_score` that overlap no better one by more than `max_overlap`."""
     rectangles = [(left, top, right - left, bottom - top) for left, top, right, bottom in boxes.tolist()]
     return np.asarray(cv2.dnn.NMSBoxes(rectangles, scores.tolist(), min_score, max_overlap), int)
 
 
 def suppress(found: Detections, max_overlap: float) -> Detections:
-    return found.take(survivors(found.boxes, found.scores, max_overlap))
+    return found.take(nms(found.boxes, found.scores, max_overlap))

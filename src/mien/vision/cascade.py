@@ -10,7 +10,7 @@ import numpy as np
 
 from mien.arrays import Floats, Pixels
 from mien.vision.alignment import cut, transform, turn_and_scale
-from mien.vision.boxes import NO_DETECTIONS, Detections, areas, intersections, survivors
+from mien.vision.boxes import NO_DETECTIONS, Detections, areas, intersections, nms
 from mien.vision.pictures import Picture
 from mien.vision.pyramid import Sheet, sheets
 from mien.vision.runtime import Network
@@ -104,7 +104,7 @@ class Cascade:
         if not windows:
             return NO_DETECTIONS
         found = self._refine(picture, windows)
-        kept = survivors(found.boxes, found.scores, 0.35, min(min_score, WORTH_A_SECOND_LOOK))
+        kept = nms(found.boxes, found.scores, 0.35, min(min_score, WORTH_A_SECOND_LOOK))
         found = found.take(kept)
         better = _windows_around(found)
         if again := [index for index, first in enumerate(kept) if not windows[first].is_near(better[index])]:
@@ -137,7 +137,7 @@ def _proposals(maps: list[tuple[Sheet, Floats]], min_logit: float, most: int) ->
     peaks = [peak for sheet, output in maps for peak in _peaks(sheet, output, min_logit, most)]
     boxes = np.array([window.square() for _, window in peaks], np.float32).reshape(-1, 4)
     scores = np.array([1 / (1 + math.exp(-logit)) for logit, _ in peaks], np.float32)
-    return [peaks[index][1] for index in survivors(boxes, scores, 0.55)[:most]]
+    return [peaks[index][1] for index in nms(boxes, scores, 0.55)[:most]]
 
 
 def _peaks(sheet: Sheet, output: Floats, min_logit: float, most: int) -> Iterator[tuple[float, Window]]:
@@ -167,7 +167,7 @@ def _windows_around(found: Detections) -> list[Window]:
 
 def _distinct(found: Detections, min_score: float) -> Detections:
     """One box a face: drop those that overlap a better one, or lie within or around it."""
-    found = found.take(survivors(found.boxes, found.scores, 0.35, min_score))
+    found = found.take(nms(found.boxes, found.scores, 0.35, min_score))
     if len(found.scores) < 2:
         return found
     sizes = areas(found.boxes)

@@ -5,7 +5,8 @@ import numpy as np
 
 from mien.arrays import Floats, Pixels, unit
 from mien.errors import PictureError
-from mien.packs.manifest import FINE_ENCODER, Pack
+from mien.packs.manifest import Pack
+from mien.packs.roles import SHARP_ENCODER
 from mien.results import Encodings
 from mien.vision.alignment import CROP_SIDE
 from mien.vision.runtime import CPU, CUDA, FLOAT_ENCODER, Network, Runtime
@@ -25,7 +26,7 @@ class Encoder:
         if CUDA in runtime.providers and FLOAT_ENCODER in pack.files:
             floats = Network(pack, FLOAT_ENCODER, runtime)
             self._network = floats if floats.provider == CUDA else self._network
-        self._fine = Network(pack, FINE_ENCODER, runtime) if FINE_ENCODER in pack.files else None
+        self._fine = Network(pack, SHARP_ENCODER, runtime) if SHARP_ENCODER in pack.files else None
 
     @property
     def provider(self) -> str:
@@ -35,26 +36,21 @@ class Encoder:
     def dimensions(self) -> int:
         return int(self._network.session.get_outputs()[0].shape[-1])
 
-    @property
-    def can_refine(self) -> bool:
-        return self._fine is not None
-
-    def __call__(self, crops: Pixels, first: int | None = None) -> Encodings:
-        """The main encoder's work. Of the `first` faces (by default all), the soft ones get a mirrored pass too."""
+    def __call__(self, crops: Pixels) -> Encodings:
         crops = _checked(crops)
         raw = self._run(self._network, crops)
         embeddings = unit(raw)
         if self._network.spec.kind != "mien":
-            return Encodings(embeddings, _detail(crops))
+            return self._blended(Encodings(embeddings, _detail(crops)), crops)
         qualities = _lengths(raw)
-        (soft,) = np.nonzero(qualities[:first] < SOFT_QUALITY)
+        (soft,) = np.nonzero(qualities < SOFT_QUALITY)
         if len(soft):
             again = self._run(self._network, _mirrored(crops[soft]))
             embeddings[soft] = unit(embeddings[soft] + unit(again))
             qualities[soft] = (qualities[soft] + _lengths(again)) / 2
-        return Encodings(embeddings, qualities)
+        return self._blended(Encodings(embeddings, qualities), crops)
 
-    def refined(self, rough: Encodings, crops: Pixels) -> Encodings:
+    def _blended(self, rough: Encodings, crops: Pixels) -> Encodings:
         """Add the fine encoder's view of each mirror image. It knows only sharp faces, so quality sets its weight."""
         weights = np.interp(rough.qualities, *FINE_WEIGHTS).astype(np.float32)
         (rows,) = np.nonzero(weights)

@@ -15,7 +15,7 @@ from mien.training.export import load_encoder, load_weights, to_onnx
 from mien.training.labelling import MISTAKE_SIDE, label_mistakes
 from mien.training.networks.blocks import conv, to_floats, to_pixels
 from mien.training.networks.imported import ImportedEncoder
-from mien.vision.boxes import overlaps
+from mien.vision.boxes import iou
 from mien.vision.pictures import read_picture
 from networks import arcface_network
 from scenes import orl_photo, scene
@@ -46,7 +46,7 @@ def test_what_a_detector_finds_in_faceless_pictures_is_kept_as_no_face(engine):
     assert len(squares) >= 2
     for pixels, (boxes, _, scores) in squares[:2]:
         assert pixels.shape == (MISTAKE_SIDE, MISTAKE_SIDE, 3) and scores.tolist() == [0]
-        assert overlaps(boxes, engine.locate(read_picture(pixels)).boxes).max() > 0.7
+        assert iou(boxes, engine.locate(read_picture(pixels)).boxes).max() > 0.7
 
 
 def test_the_detectors_losses_favour_the_shipped_weights_and_train_both_networks(engine):

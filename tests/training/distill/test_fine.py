@@ -7,7 +7,8 @@ from torch import nn
 
 import mien
 from mien.arrays import unit
-from mien.packs.manifest import FINE_ENCODER, Preprocessing
+from mien.packs.manifest import Preprocessing
+from mien.packs.roles import SHARP_ENCODER
 from mien.training.distill.fine import FineRecipe, taught_shapes
 from mien.training.export import Provenance, fine_encoder_file, to_onnx
 from mien.training.networks.blocks import Residual, conv, to_floats
@@ -84,4 +85,4 @@ def test_the_command_adds_a_fine_encoder_only_beside_a_main_one_of_its_teacher(r
     assert "from the same teacher" in run(*arguments, "--start", tmp_path / "other.onnx").err
     assert run(*arguments, "--start", "builtin").code == 0
     files = mien.Engine(tmp_path / "pack").pack.files
-    assert [role for role in files if files[role] != engine.pack.files[role]] == [FINE_ENCODER]
+    assert [role for role in files if files[role] != engine.pack.files[role]] == [SHARP_ENCODER]

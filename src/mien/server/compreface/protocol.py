@@ -52,8 +52,7 @@ class Options:
         found = [face for face in every if probability(face) >= self.det_prob_threshold]
         if not found:
             raise NoFaceError("No face is found in the given image")
-        found = found[: self.limit or None]
-        return engine.refine(found) if self._wants("calculator") else found
+        return found[: self.limit or None]
 
     def only_face(self, engine: Engine, data: bytes, field: str = "file") -> Face:
         found = Options(det_prob_threshold=self.det_prob_threshold).faces(engine, data, field)

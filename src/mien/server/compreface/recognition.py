@@ -62,7 +62,7 @@ def recognition_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
         return gallery.candidates(queries, min(SHORTLIST * people, MAX_SHORTLIST))
 
     def compared(source: Encodings, options: Options, data: bytes, field: str) -> list[Record]:
-        faces = engine.refine(options.faces(engine, data, field))
+        faces = options.faces(engine, data, field)
         verdicts = engine.matcher.judge(source, Encodings.of(faces))
         return [options.describe(f) | {"similarity": similarity(v)} for f, v in zip(faces, verdicts, strict=True)]
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from mien.arrays import unit
-from mien.evaluation.fitting import fit, lowest_rate, people_needed, tightened
-from mien.evaluation.kinds import merge_repeats
-from mien.evaluation.strangers import sample_strangers, upper_quantile
-from mien.evaluation.tails import fit_tail
+from mien.calibration.fitting import fit, lowest_rate, people_needed, tightened
+from mien.calibration.kinds import merge_repeats
+from mien.calibration.strangers import sample_strangers, upper_quantile
+from mien.calibration.tails import fit_tail
 from populations import false_match_rate, fitted, population
 
 UNSEEN = population(1200, seed=1)

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from mien.arrays import Floats
-from mien.matching.calibration import Calibration
+from mien.calibration.model import Calibration
 from mien.results import Encodings
 
 FEWEST_SAMPLED, MOST_SAMPLED = 50, 1000

@@ -9,7 +9,7 @@ from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 
 from mien.arrays import Floats
-from mien.evaluation.strangers import Faces
+from mien.calibration.strangers import Faces
 
 MOST_KINDS = 64
 PEOPLE_A_KIND = 20

@@ -1,4 +1,4 @@
-"""Fitting the model of matching/calibration.py to pairs of strangers. docs/decisions.md has the formulas."""
+"""Fitting the model of calibration/model.py to pairs of strangers. docs/decisions.md has the formulas."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -8,11 +8,10 @@ from functools import partial
 import numpy as np
 
 from mien.arrays import Floats
-from mien.evaluation.kinds import find_kinds, merge_repeats
-from mien.evaluation.strangers import Faces, Strangers, sample_strangers, upper_quantile
-from mien.evaluation.tails import fit_tail
-from mien.matching.calibration import QUALITY_TRAITS, SHAPES, TERMS, TRAITS, Calibration, terms
-from mien.matching.heads import Head
+from mien.calibration.kinds import find_kinds, merge_repeats
+from mien.calibration.model import QUALITY_TRAITS, SHAPES, TERMS, TRAITS, Calibration, terms
+from mien.calibration.strangers import Faces, Strangers, sample_strangers, upper_quantile
+from mien.calibration.tails import fit_tail
 from mien.results import Encodings
 
 ERRORS_TO_SEE = 10
@@ -110,10 +109,10 @@ def tightened(calibration: Calibration, faces: Faces) -> Calibration:
     return replace(calibration, stretch=calibration.stretch * factors)
 
 
-def head_line(head: Head, calibration: Calibration, faces: Faces) -> list[float]:
+def head_line(pair_logits: Callable[[Floats, Floats], Floats], calibration: Calibration, faces: Faces) -> list[float]:
     """(a, b) such that the head's logit a - b * d is at least as rare among strangers as the Euclidean distance d."""
     strangers = sample_strangers(faces, np.random.default_rng(0))
-    logits = _each_pair(strangers, lambda a, b: head.pair_logits(a.embeddings, b.embeddings))
+    logits = _each_pair(strangers, lambda a, b: pair_logits(a.embeddings, b.embeddings))
     nearness = -np.sqrt(np.maximum(2 - 2 * strangers.cosines, 0))
     groups = [pairs for _, pairs in _by_clearness(calibration, strangers)]
 

@@ -14,10 +14,9 @@ import numpy as np
 from mien.arrays import Floats
 from mien.errors import PackError
 from mien.packs.manifest import Pack
+from mien.packs.roles import POPULATION
 from mien.results import Encodings
 
-POPULATION = "population"
-"""The role of the pack's file that holds the kinds of face."""
 USUAL_CLEAR = 0.6
 """The quality that a face needs for enrolment, where the pack has measured none."""
 QUALITY_TRAITS = 4

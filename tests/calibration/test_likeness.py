@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mien.arrays import unit
-from mien.matching.likeness import FEWEST_SAMPLED, likeness
+from mien.calibration.likeness import FEWEST_SAMPLED, likeness
 from populations import fitted, population
 
 RATE = 0.005

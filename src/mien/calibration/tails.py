@@ -8,7 +8,7 @@ from scipy.optimize import minimize
 from scipy.special import expit
 
 from mien.arrays import Floats
-from mien.evaluation.strangers import upper_quantile
+from mien.calibration.strangers import upper_quantile
 
 SMOOTHING = 0.003
 TYPICAL_SCALE = 0.03
