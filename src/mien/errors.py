@@ -28,6 +28,14 @@ class GalleryError(MienError):
     """A gallery cannot be opened, or refuses a change."""
 
 
+class StoreError(GalleryError):
+    """A gallery's file or database cannot be read or written."""
+
+
+class UnavailableError(StoreError):
+    """The database is down, or the file is locked, gone or being replaced. The same call may work later."""
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Wrap the imports of an optional part, so that a missing library gives the command that installs it."""

@@ -1,6 +1,8 @@
 """The kinds of `GalleryError` that a caller may want to tell apart."""
 
-from mien.errors import GalleryError
+from mien.errors import GalleryError, StoreError, UnavailableError
+
+__all__ = ["BadNameError", "ConflictError", "NotEnrolledError", "PoorFaceError", "StoreError", "UnavailableError"]
 
 
 class BadNameError(GalleryError):
@@ -17,7 +19,3 @@ class PoorFaceError(GalleryError):
 
 class ConflictError(GalleryError):
     """A face belongs to another name, or a name to another person."""
-
-
-class StoreError(GalleryError):
-    """The file or database cannot be read or written."""
