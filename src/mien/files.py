@@ -2,11 +2,13 @@
 
 import itertools
 import os
+import re
 import secrets
 import unicodedata
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from mien.errors import MienError
 from mien.tables import Row, find_header, read_rows
@@ -23,6 +25,16 @@ PICTURE_HEADINGS = (
     *("path", "filepath", "imagepath", "photopath", "picturepath"),
     *("file", "filename", "imagefile", "photofile", "photo", "picture", "image", "img"),
 )
+SIGNATURE_BYTES = 65_536
+
+
+class OutputKind(NamedTuple):
+    """A kind of file that mien writes, and may write again in the same place."""
+
+    name: str
+    signature: bytes
+    """A regular expression that matches the start of such a file, and of no file that anything else writes."""
+    private: bool = True
 
 
 def picture_files(paths: PathLike | Iterable[PathLike], *, required: bool = False) -> list[Path]:
@@ -74,10 +86,30 @@ def cache_folder() -> Path:
     return Path(os.environ.get("MIEN_CACHE") or user_cache_path("mien", appauthor=False))
 
 
+def check_output(path: Path, kind: OutputKind | None = None) -> None:
+    """The rule for every output: it replaces only an empty file, or one that mien wrote as the same `kind`."""
+    if not os.path.lexists(path):
+        return
+    with _writing(path):
+        if path.is_file():
+            with path.open("rb") as file:
+                start = file.read(SIGNATURE_BYTES)
+            if not start or (kind and re.match(kind.signature, start, re.DOTALL)):
+                return
+    reason = f"is not {kind.name} that mien wrote" if kind else "would be lost"
+    raise MienError(f"{path}: already exists and {reason}; choose another name")
+
+
+def write_output(path: Path, data: bytes, kind: OutputKind) -> None:
+    """Write to a path that the user chose. Call `check_output` too before any long work."""
+    check_output(path, kind)
+    write_atomically(path.resolve() if os.path.islink(path) else path, data, private=kind.private)  # noqa: PTH114
+
+
 def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
-    """Write a file whole or not at all, making its folder if need be. Only its owner can read a `private` one."""
+    """Write one of mien's own files whole or not at all. Only its owner can read a `private` one."""
     draft = path.parent / f".{secrets.token_hex(8)}.part"
-    try:
+    with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         try:
             draft.touch(0o600 if private else 0o666, exist_ok=False)
@@ -85,27 +117,31 @@ def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
             draft.replace(path)
         finally:
             draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise MienError(f"{path}: cannot be written ({error.strerror})") from error
 
 
 def write_new(path: Path, data: bytes) -> Path:
-    """Write a file that replaces no other. Where the name is taken it gets a number; the path used is returned."""
-    try:
+    """Write a private file that replaces no other. A name that is taken gets a number; the path used is returned."""
+    with _writing(path):
         path.parent.mkdir(parents=True, exist_ok=True)
         for number in itertools.count(1):
             free = path.with_stem(f"{path.stem}-{number}") if number > 1 else path
             with suppress(FileExistsError):
-                free.touch(exist_ok=False)
+                free.touch(0o600, exist_ok=False)
                 break
-    except OSError as error:
-        raise MienError(f"{path}: cannot be written ({error.strerror})") from error
     try:
-        write_atomically(free, data)
+        write_atomically(free, data, private=True)
     except BaseException:
         free.unlink()
         raise
     return free
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise MienError(f"{path}: cannot be written ({error.strerror})") from error
 
 
 def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:

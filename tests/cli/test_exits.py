@@ -52,3 +52,26 @@ def test_verify_loads_none_of_the_heavy_libraries():
     loaded = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "onnxruntime" in loaded
     assert not loaded & {"torch", "scipy", "sklearn", "av", "fastapi", "huggingface_hub", "pi_heif"}
+
+
+STOPPED_WHILE_WRITING = """
+import logging, os, pathlib, signal, sys
+from mien import cli
+
+def stop(*_):
+    logging.getLogger("mien").warning("%s", "a\\x1b[2J\\n.mp4")
+    os.kill(os.getpid(), getattr(signal, sys.argv[1]))
+    signal.pause()
+
+pathlib.Path.replace = stop
+cli.main(sys.argv[2:])
+"""
+
+
+@pytest.mark.skipif(os.name == "nt", reason="Windows has no such signals")
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_a_signal_leaves_no_draft_and_warnings_are_plain_text(tmp_path, name):
+    command = [sys.executable, "-c", STOPPED_WHILE_WRITING, name, "normalize", COLLINS, "-o", tmp_path / "out/a.png"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=60)
+    assert (result.returncode, result.stderr) == (143, "a\\x1b[2J\\n.mp4\n")
+    assert not list((tmp_path / "out").iterdir())

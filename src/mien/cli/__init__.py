@@ -1,11 +1,13 @@
 """The command line: parse, call, format. Each command is the module of its name."""
 
 import importlib
+import logging
 import sys
 
 import typer
 
-from mien.cli.exits import exit_codes
+from mien.cli.exits import exit_codes, orderly_stop
+from mien.cli.output import PlainFormatter
 
 COMMANDS = (
     "demo",
@@ -46,5 +48,7 @@ def main(arguments: list[str] | None = None) -> None:
     arguments = sys.argv[1:] if arguments is None else arguments
     # Loading only the command asked for keeps start-up short.
     names = tuple(name for name in COMMANDS if name in arguments[:1]) or COMMANDS
-    with exit_codes():
+    if logging.lastResort:
+        logging.lastResort.setFormatter(PlainFormatter())
+    with exit_codes(), orderly_stop():
         build_app(names)(arguments, prog_name="mien")

@@ -10,7 +10,7 @@ from mien.cli.groups import with_groups
 from mien.cli.output import complain, emit, table
 from mien.engine import Engine
 from mien.errors import MienError, needs_extra
-from mien.files import write_atomically
+from mien.files import check_output, write_output
 from mien.matching.decisions import Policy
 from mien.vision.alignment import CROP_SIDE
 
@@ -43,8 +43,8 @@ def command(
     with needs_extra("eval"):
         from mien.evaluation import protocols
         from mien.evaluation.datasets import read_people
-        from mien.evaluation.findings import read_findings, side_by_side, table_rows
-        from mien.evaluation.report import html_report
+        from mien.evaluation.findings import RESULT_FILE, read_findings, side_by_side, table_rows
+        from mien.evaluation.report import REPORT, html_report
         from mien.evaluation.subjects import Subjects
 
     sides, filmed = _numbers("--shrink", shrink, CROP_SIDE), _numbers("--end-to-end", end_to_end, CROP_SIDE)
@@ -53,6 +53,11 @@ def command(
         raise MienError("--poor, --gallery-sizes and --aliases need a folder of people")
     if not (people or pairs) and (sides or filmed):
         raise MienError("--shrink and --end-to-end need a folder of people or --pairs")
+    if out and report and out.resolve() == report.resolve():
+        raise MienError(f"{out}: --out and --report need a file each")
+    for path, kind in (out, RESULT_FILE), (report, REPORT):
+        if path:
+            check_output(path, kind)
     albums = read_people(people) if people else None
     chosen = [
         *(protocols.pair_list(pairs, images, sides, filmed) if pairs else []),
@@ -79,9 +84,9 @@ def command(
             table([section.title, *(each.pack for each in findings)], table_rows(sections))
             print()
     if out:
-        write_atomically(out, findings[0].to_json().encode())
+        write_output(out, findings[0].to_json().encode(), RESULT_FILE)
     if report:
-        write_atomically(report, html_report(findings).encode(errors="replace"), private=True)
+        write_output(report, html_report(findings).encode(errors="replace"), REPORT)
 
 
 def _numbers(option: str, text: str, most: int) -> list[int]:

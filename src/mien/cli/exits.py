@@ -2,7 +2,9 @@
 
 import io
 import os
+import signal
 import sys
+import threading
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +18,7 @@ DECISIONS = {"same": 0, "different": 1, "unsure": 3}
 ERROR = 2
 INTERRUPTED = 130
 PIPE_CLOSED = 141
+TERMINATED = 143
 
 
 @contextmanager
@@ -31,6 +34,33 @@ def exit_codes() -> Iterator[None]:
             sys.stdout.flush()
     except (SystemExit, Exception, KeyboardInterrupt) as stop:
         sys.exit(_code_for(stop))
+
+
+@contextmanager
+def orderly_stop() -> Iterator[None]:
+    """SIGTERM unwinds the command as an exception does, so that its temporary files are removed.
+
+    SIGHUP is passed on as SIGTERM, so a command that handles SIGTERM itself handles both.
+    """
+
+    def on_signal(number: int, _frame: object) -> None:
+        # A closing terminal and `timeout` both signal twice, and the second must not cut the cleaning short.
+        signal.signal(number, signal.SIG_IGN)
+        if number == signal.SIGTERM:
+            sys.exit(TERMINATED)
+        signal.raise_signal(signal.SIGTERM)
+
+    numbers = [number for number in signal.Signals if number.name in ("SIGTERM", "SIGHUP")]
+    # A signal that the caller has dealt with, as `nohup` does, is left as it is.
+    in_main_thread = threading.current_thread() is threading.main_thread()
+    taken = [number for number in numbers if in_main_thread and signal.getsignal(number) == signal.SIG_DFL]
+    for number in taken:
+        signal.signal(number, on_signal)
+    try:
+        yield
+    finally:
+        for number in taken:
+            signal.signal(number, signal.SIG_DFL)
 
 
 def _code_for(stop: BaseException) -> str | int | None:

@@ -7,6 +7,9 @@ from typing import Any, NamedTuple
 
 from mien.arrays import Pixels
 from mien.errors import MienError
+from mien.files import OutputKind
+
+RESULT_FILE = OutputKind("a result file", rb'\{\s+"pack": "[^\n]*\s+"hashes": \{[^}]*\},\s+"sections": ', private=False)
 
 
 @dataclass(frozen=True)

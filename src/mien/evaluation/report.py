@@ -10,7 +10,9 @@ from matplotlib.figure import Figure as Plot
 from PIL import Image
 
 from mien.evaluation.findings import Curve, Findings, Mistake, side_by_side, table_rows
+from mien.files import OutputKind
 
+REPORT = OutputKind("a report", rb"<!doctype html>.{0,400}<title>mien evaluation</title>")
 HEAD = """<!doctype html><html lang="en"><meta charset="utf-8"><meta name="viewport" content="width=device-width">
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
 <title>mien evaluation</title><style>

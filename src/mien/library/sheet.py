@@ -7,10 +7,11 @@ from html import escape
 from pathlib import Path
 
 from mien.errors import MienError
-from mien.files import write_atomically
+from mien.files import OutputKind, check_output, write_output
 from mien.library.cache import Cache, open_cache
 from mien.library.groups import Group, Library, PhotoFace
 
+SHEET = OutputKind("a contact sheet", rb"<!doctype html>.{0,300}default-src 'none'.{0,2000}</style>\n<title>People in ")
 FACES_PER_GROUP = 24
 MAX_GROUPS = 500
 MAX_LONE_FACES = 500
@@ -56,13 +57,13 @@ def write_sheet(library: Library, path: str | os.PathLike[str]) -> None:
         if library.ungrouped:
             figures = [_figure(face, cache) for face in library.ungrouped[:MAX_LONE_FACES]]
             page.append(_section("Too poor to group", len(library.ungrouped), figures))
-    write_atomically(Path(path), "".join(page).encode(errors="replace"), private=True)
+    write_output(Path(path), "".join(page).encode(errors="replace"), SHEET)
 
 
 def check_sheet_path(path: Path) -> None:
-    """A slip of the hand must not put a sheet in a photo's place."""
     if path.suffix.lower() not in (".html", ".htm"):
         raise MienError(f"{path}: a contact sheet's name must end in .html")
+    check_output(path, SHEET)
 
 
 def _group(group: Group, cache: Cache) -> str:
