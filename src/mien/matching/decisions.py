@@ -7,13 +7,15 @@ from functools import cached_property
 import numpy as np
 
 from mien.arrays import Floats
-from mien.calibration.likeness import likeness
+from mien.calibration.likeness import MOST_SAMPLED, likeness
 from mien.calibration.model import USUAL_CLEAR, Calibration, load_calibration
 from mien.errors import MienError, PackError
 from mien.matching.heads import HEAD_KINDS, load_head, probability
+from mien.matching.templates import Templates
 from mien.packs.manifest import Pack
 from mien.results import Decision, Encodings, Verdict
 
+LOOKALIKE_SAMPLE = MOST_SAMPLED
 UNREACHABLE_COSINE = 1.01
 UNREACHABLE_LOGIT = 1e30
 
@@ -86,11 +88,38 @@ class Matcher:
 
         `among` is the number of stored faces that were searched, or None for a 1:1 comparison.
         """
-        return self._as_similarity(self._needed(a, b, among))
+        return self._as_similarity(self._needed(a, b, self.policy.pair_rate(among)))
 
     def judge(self, a: Encodings, b: Encodings, among: int | None = None) -> list[Verdict]:
         """A verdict on each pair; the arguments are those of `thresholds`."""
-        scores, needed = self.scores(a.embeddings, b.embeddings), self._needed(a, b, among)
+        return self._verdicts(a, b, self._needed(a, b, self.policy.pair_rate(among)))
+
+    def judge_templates(
+        self, faces: Encodings, templates: Templates, rows: np.ndarray, columns: np.ndarray, rates: np.ndarray
+    ) -> list[Verdict]:
+        """A verdict on each pair (faces[rows[i]], templates[columns[i]]), at its own false-match rate."""
+        a, b = faces.take(rows), Encodings(*templates[:2]).take(columns)
+        needed = np.empty(len(rates), np.float32)
+        for rate in set(rates.tolist()):
+            needed[rates == rate] = self._needed(a.take(rates == rate), b.take(rates == rate), rate)
+        return self._verdicts(a, b, needed)
+
+    def search_rates(self, qualities: Floats, comparisons: float, lookalike_factor: float) -> np.ndarray:
+        """The false-match rate that each comparison may have, for queries of these qualities."""
+        return np.array([self.policy.pair_rate(self.among(comparisons, lookalike_factor, q)) for q in qualities])
+
+    def is_plainly_another(self, face: Encodings, person: Templates) -> bool:
+        """Whether one clear face is no more like any of a person's templates than most strangers are."""
+        if self._calibration is None or not len(person.lengths) or not self.is_clear(face.qualities[0]):
+            return False
+        usual = self._calibration.thresholds(face, Encodings(*person[:2]), 0.2)
+        return bool(np.all(person.embeddings @ face.embeddings[0] < usual))
+
+    def lookalike_factor(self, sample: Encodings, people: int) -> float:
+        return self.likeness(sample, people)
+
+    def _verdicts(self, a: Encodings, b: Encodings, needed: Floats) -> list[Verdict]:
+        scores = self.scores(a.embeddings, b.embeddings)
         differences = a.embeddings - b.embeddings
         columns = (
             scores >= needed,
@@ -107,7 +136,8 @@ class Matcher:
 
     def accepts(self, a: Encodings, b: Encodings, among: int | None = None) -> np.ndarray:
         """Whether `judge` would call each of `a` the same as each of `b`, as (A, B)."""
-        return self.scores(a.embeddings, b.embeddings, every_pair=True) >= self._needed(a, b, among, every_pair=True)
+        needed = self._needed(a, b, self.policy.pair_rate(among), every_pair=True)
+        return self.scores(a.embeddings, b.embeddings, every_pair=True) >= needed
 
     def likeness(self, sample: Encodings, people: int) -> float:
         """How much more often than the calibration expects a gallery's people match, from a face each of some."""
@@ -130,7 +160,7 @@ class Matcher:
     def _calibration(self) -> Calibration | None:
         return load_calibration(self._pack)
 
-    def _needed(self, a: Encodings, b: Encodings, among: int | None, every_pair: bool = False) -> Floats:
+    def _needed(self, a: Encodings, b: Encodings, rate: float, every_pair: bool = False) -> Floats:
         """The score that each pair needs."""
         policy, calibration = self.policy, self._calibration
         poorer = np.minimum(a.qualities[:, None] if every_pair else a.qualities, b.qualities)
@@ -145,7 +175,7 @@ class Matcher:
                 f"{what} '{self._pack.name}' has no calibration to decide by; "
                 "make one with `mien calibrate`, or give a raw threshold"
             )
-        needed, unreachable = calibration.thresholds(a, b, policy.pair_rate(among), every_pair), UNREACHABLE_COSINE
+        needed, unreachable = calibration.thresholds(a, b, rate, every_pair), UNREACHABLE_COSINE
         if policy.head:
             intercept, slope = calibration.heads[policy.head]
             needed, unreachable = (intercept - slope * np.sqrt(2 - 2 * needed)).astype(np.float32), UNREACHABLE_LOGIT
