@@ -18,9 +18,8 @@ from mien.server.compreface.recognition import recognition_routes
 from mien.server.guard import Guard
 from mien.server.limits import Limits
 from mien.server.metrics import Measured, Metrics
-from mien.server.problems import Problem, Refusal, explain_failures
+from mien.server.problems import Failure, Problem, Refusal, explain_failures
 from mien.server.routes import people_routes, picture_routes
-from mien.server.schemas import Failure
 from mien.server.workers import Workers
 
 PAGE = Path(__file__).with_name("page")

@@ -11,6 +11,7 @@ from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import Scope
+from typing_extensions import TypedDict
 
 from mien.errors import AmbiguousFaceError, MienError, NoFaceError, PackError, PictureError
 from mien.gallery.errors import BadNameError, ConflictError, NotEnrolledError, PoorFaceError, StoreError
@@ -69,6 +70,16 @@ _OF_ERROR = {
 _OF_STATUS = {404: Problem.no_route, 405: Problem.wrong_method}
 
 
+class Failure(TypedDict):
+    error: str
+    message: str
+
+
+class ComprefaceFailure(TypedDict):
+    message: str
+    code: int
+
+
 class Refusal(HTTPException):
     def __init__(self, problem: Problem, message: str) -> None:
         super().__init__(problem.statuses[0], message)
@@ -84,8 +95,8 @@ def reply(scope: Scope, problem: Problem, message: str, headers: Mapping[str, st
     message = message.encode(errors="backslashreplace").decode()
     headers = {**(headers or {}), **{401: {"www-authenticate": "Bearer"}, 503: {"retry-after": "1"}}.get(status, {})}
     if route_path(scope).startswith(COMPREFACE):
-        return JSONResponse({"message": message, "code": code}, compreface_status, headers)
-    return JSONResponse({"error": problem.name, "message": message}, status, headers)
+        return JSONResponse(ComprefaceFailure(message=message, code=code), compreface_status, headers)
+    return JSONResponse(Failure(error=problem.name, message=message), status, headers)
 
 
 def explain_failures(app: FastAPI) -> None:

@@ -1,21 +1,19 @@
 """mien's own API. Names travel in queries and bodies, since a path cannot hold one such as `..` or `a/b`."""
 
 import io
-from dataclasses import asdict
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 from fastapi import APIRouter, File, Form, Query, Response, UploadFile
-from fastapi.responses import JSONResponse
 from PIL import Image
+from pydantic import BaseModel, Field
 
-from mien.gallery import Gallery
+from mien.gallery import Enrolment, Gallery, Person
 from mien.gallery.names import clean_name
-from mien.records import Record, face_record, match_record, verdict_record
-from mien.server import schemas
+from mien.records import FaceRecord, MatchRecord, VerdictRecord, face_record, match_record, verdict_record
 from mien.server.problems import Problem, Refusal
 from mien.server.workers import Workers, uploaded
 from mien.vision.normalisation import generated_png
-from mien.vision.pictures import Picture
 
 PREVIEW_SIDE = 2400
 
@@ -23,30 +21,68 @@ Upload = Annotated[UploadFile, File(description="A picture: JPEG, PNG, WebP, HEI
 FaceIndex = Annotated[int | None, Form(ge=0, description="Which face is meant, counted from 0, largest first.")]
 
 
+@dataclass
+class Detection:
+    """A picture's size as displayed, and its faces, largest first."""
+
+    width: int
+    height: int
+    faces: list[FaceRecord]
+
+
+@dataclass
+class Identification:
+    """A picture's size as displayed, and who its faces are, largest first."""
+
+    width: int
+    height: int
+    faces: list[MatchRecord]
+
+
+@dataclass
+class People:
+    total: int
+    people: list[Person]
+
+
+@dataclass
+class Erased:
+    name: str
+    faces: int
+
+
+class Renaming(BaseModel):
+    name: str = Field(description="The new name.")
+    merge: bool = Field(False, description="If the new name is taken, make the two people one.")
+
+
 def picture_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
     router, engine = APIRouter(prefix="/v1", tags=["pictures"]), gallery.engine
 
-    @router.post("/detect", response_model=schemas.Detection)
+    @router.post("/detect")
     @on_worker
-    def detect(file: Upload, embeddings: bool = False) -> Response:
+    def detect(file: Upload, embeddings: bool = False) -> Detection:
         """Find every face."""
         picture = uploaded(file)
-        return _faces(picture, [face_record(face, embedding=embeddings) for face in engine.detect(picture)])
+        faces = [face_record(face, embedding=embeddings) for face in engine.detect(picture)]
+        return Detection(picture.width, picture.height, faces)
 
-    @router.post("/identify", response_model=schemas.Identification)
+    @router.post("/identify")
     @on_worker
-    def identify(file: Upload) -> Response:
+    def identify(file: Upload) -> Identification:
         """Name the enrolled people in a picture."""
         picture = uploaded(file)
-        return _faces(picture, [match_record(match) for match in gallery.identify(picture)])
+        return Identification(
+            picture.width, picture.height, [match_record(match) for match in gallery.identify(picture)]
+        )
 
-    @router.post("/verify", response_model=schemas.Verdict)
+    @router.post("/verify")
     @on_worker
     def verify(
         file: Upload,
         other: Annotated[UploadFile | None, File(description="A second picture.")] = None,
         name: Annotated[str | None, Form(description="An enrolled person, in place of a second picture.")] = None,
-    ) -> Record:
+    ) -> VerdictRecord:
         """Whether two pictures show the same person, or one shows the person named."""
         if other is not None and name is None:
             return verdict_record(engine.verify(uploaded(file), uploaded(other)))
@@ -76,40 +112,40 @@ def picture_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
 def people_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
     router = APIRouter(prefix="/v1", tags=["people"])
 
-    @router.get("/people", response_model=schemas.People)
+    @router.get("/people")
     @on_worker
     def list_people(
         search: Annotated[str, Query(description="Part of a name, in any letter case.")] = "",
         offset: Annotated[int, Query(ge=0)] = 0,
         limit: Annotated[int, Query(ge=1, le=10_000)] = 1000,
-    ) -> Record:
+    ) -> People:
         """The enrolled people, by name."""
         part = clean_name(search).casefold() if search.strip() else ""
         found = [person for person in gallery.people() if part in person.name.casefold()]
-        return {"total": len(found), "people": [asdict(person) for person in found[offset : offset + limit]]}
+        return People(len(found), found[offset : offset + limit])
 
-    @router.post("/people", response_model=schemas.Enrolment, status_code=201)
+    @router.post("/people", status_code=201)
     @on_worker
     def enroll(
         name: Annotated[str, Form()],
         file: Upload,
         face: FaceIndex = None,
         force: Annotated[bool, Form(description="Enrol even a face that belongs to another name.")] = False,
-    ) -> Record:
+    ) -> Enrolment:
         """Add a face to a new or known person. The reply comes once it is on disk."""
-        return asdict(gallery.enroll(name, uploaded(file), force=force, face_index=face))
+        return gallery.enroll(name, uploaded(file), force=force, face_index=face)
 
-    @router.patch("/people", response_model=schemas.Person)
+    @router.patch("/people")
     @on_worker
-    def rename(name: str, to: schemas.Renaming) -> Record:
+    def rename(name: str, to: Renaming) -> Person:
         """Rename a person, or merge them into another."""
-        return asdict(gallery.rename(name, to.name, to.merge))
+        return gallery.rename(name, to.name, to.merge)
 
-    @router.delete("/people", response_model=schemas.Erased)
+    @router.delete("/people")
     @on_worker
-    def erase(name: str) -> Record:
+    def erase(name: str) -> Erased:
         """Erase a person: their name, pictures and embeddings."""
-        return {"name": clean_name(name), "faces": gallery.remove(name)}
+        return Erased(clean_name(name), gallery.remove(name))
 
     @router.get("/faces/{face_id}", **_gives("image/png"))
     @on_worker
@@ -117,17 +153,13 @@ def people_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
         """A stored face's aligned crop."""
         return Response(gallery.picture(face_id), media_type="image/png")
 
-    @router.delete("/faces/{face_id}", response_model=schemas.Erased)
+    @router.delete("/faces/{face_id}")
     @on_worker
-    def erase_face(face_id: int) -> Record:
+    def erase_face(face_id: int) -> Erased:
         """Erase one stored face. The person stays."""
-        return {"name": gallery.remove_face(face_id), "faces": 1}
+        return Erased(gallery.remove_face(face_id), 1)
 
     return router
-
-
-def _faces(picture: Picture, records: list[Record]) -> Response:
-    return JSONResponse({"width": picture.width, "height": picture.height, "faces": records})
 
 
 def _gives(media_type: str) -> dict[str, Any]:

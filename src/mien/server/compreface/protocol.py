@@ -10,7 +10,6 @@ from uuid import UUID
 
 import numpy as np
 from fastapi import APIRouter, Query, Request
-from pydantic import BaseModel
 from starlette.datastructures import UploadFile
 
 from mien.arrays import unit
@@ -19,7 +18,7 @@ from mien.errors import AmbiguousFaceError, NoFaceError, PictureError
 from mien.gallery.errors import NotEnrolledError
 from mien.records import Record
 from mien.results import Encodings, Face, Verdict
-from mien.server.problems import COMPREFACE, Problem, Refusal
+from mien.server.problems import COMPREFACE, ComprefaceFailure, Problem, Refusal
 from mien.vision.pictures import read_picture
 
 MATCH = 0.6
@@ -28,11 +27,6 @@ BEST_MISMATCH = 0.49
 """Viseron matches from 0.5, so whatever mien does not match stays below that."""
 LEAST_PROBABILITY = 0.8
 """Clients ask for 0.8, so that is where the least sure face that mien reports lands."""
-
-
-class ComprefaceFailure(BaseModel):
-    message: str
-    code: int
 
 
 def new_router() -> APIRouter:
