@@ -20,9 +20,8 @@ from mien.evaluation.metrics import equal_error_rate
 from mien.evaluation.subjects import Subjects
 from mien.packs.roles import roles_on
 from mien.packs.sources import load_pack
-from mien.training.fan.stages import train_fan
-from mien.training.plans import FanChoices, Plan
-from mien.training.settings import LossSettings, Settings
+from mien.training.fan import train_fan
+from mien.training.settings import CorpusSettings, FanChoices, LossSettings, Settings
 from mien.training.siamese import train_siamese
 from mien.vision.pictures import read_picture
 
@@ -55,7 +54,7 @@ class Study:
     def fan(self, name, start, choices, **settings):
         out = self.work / name
         if not out.exists():
-            train_fan(Plan(self.work / "trained" / "sharp", out, **settings), start, choices)
+            train_fan(self.work / "trained" / "sharp", out, choices, CorpusSettings(**settings), start, report=say)
         return Engine(out)
 
     def errors(self, engine):

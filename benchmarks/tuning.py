@@ -14,6 +14,7 @@ import json
 import tempfile
 import time
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import get_args
 
@@ -29,12 +30,13 @@ from mien.evaluation.metrics import best_threshold, equal_error_rate, fold_accur
 from mien.evaluation.subjects import Subjects
 from mien.matching.heads import HEAD_KINDS
 from mien.results import Encodings
-from mien.training.head import FrozenHead
-from mien.training.held_out import pair_scores
-from mien.training.job import Job
-from mien.training.people import People, load_people
+from mien.training.data.faces import LabelledFaces
+from mien.training.data.people import People, load_people
+from mien.training.harness.run import Run
+from mien.training.recipes.head import HEAD_RATE, FrozenHead
+from mien.training.recipes.separation import pair_scores
 from mien.training.settings import LossName, LossSettings, Settings
-from mien.training.siamese import train_siamese
+from mien.training.siamese import train_on_people, train_siamese
 from mien.vision.alignment import CROP_SIDE
 
 SCRATCH_PEOPLE, SCRATCH_STEPS = 300, 75
@@ -96,7 +98,12 @@ def errors(engine: Engine, people: People) -> dict:
 def tune(source: Path, out: Path, engine: Engine, loss: LossSettings, settings: Settings) -> tuple[Engine, dict]:
     started = time.monotonic()
     outcome = train_siamese(source, out, loss, settings, engine.pack, say)
-    run = {"step": outcome.step, "people trained on": outcome.trained_people, "seconds": time.monotonic() - started}
+    [figures] = outcome.stages.values()
+    run = {
+        "step": figures["step"],
+        "people trained on": figures["trained_people"],
+        "seconds": time.monotonic() - started,
+    }
     return Engine(outcome.pack), run
 
 
@@ -168,8 +175,9 @@ def heads(engine: Engine, work: Path, options: argparse.Namespace) -> dict:
             tested, others = lfw.found & (lfw.folds == fold), lfw.found & (lfw.folds != fold)
             unseen = set(lfw.names[lfw.folds == fold].flat)
             people = lfw.people.only(label for label, name in enumerate(lfw.people.names) if name not in unseen)
-            job = Job(work / f"{kind}-{fold}", Settings(), engine.pack, *people.split(Settings.hold_out, 0), say)
-            recipe, _ = job.run(lambda: FrozenHead(job, kind, embeddings))  # noqa: B023 (called at once)
+            faces, settings = LabelledFaces(*people.split(Settings.hold_out, 0)), Settings()
+            run = Run(work / f"{kind}-{fold}", engine.pack, settings, lambda *_, faces=faces: faces, say)
+            recipe = train_on_people(run, settings, partial(FrozenHead, faces, settings, kind, embeddings), HEAD_RATE)
             logits = recipe.criterion.head().pair_logits(a, b)
             right[tested] = ((logits > best_threshold(logits[others], lfw.same[others])) == lfw.same)[tested]
             right_at_half[tested] = ((logits > 0) == lfw.same)[tested]

@@ -8,9 +8,9 @@ import torch
 from torch import nn
 
 from mien import Engine
-from mien.training.corpus import Corpus
-from mien.training.labelling import SCENE_SIDE, label_portrait, label_scene, resized
-from mien.training.portraits import TrainingFaces
+from mien.training.data.corpus import Corpus
+from mien.training.data.faces import CorpusFaces
+from mien.training.data.labelling import SCENE_SIDE, label_portrait, label_scene, resized
 from mien.vision.pictures import read_picture
 from scenes import orl_photo, scene
 
@@ -40,7 +40,7 @@ def scenes():
 
 
 def training_faces():
-    return TrainingFaces(portraits(), portraits(range(7, 9)))
+    return CorpusFaces(portraits(), portraits(range(7, 9)))
 
 
 def small_encoder(dropout=0.0):

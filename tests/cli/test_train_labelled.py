@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import mien
-from mien.training.checkpoints import CHECKPOINT
+from mien.training.harness.checkpoints import CHECKPOINT
 
 QUICK = ("--steps", 2, "--batch-people", 2, "--batch-pictures", 2)
 
@@ -107,7 +107,7 @@ def test_a_diverged_run_writes_nothing_and_a_lower_rate_then_works(run, folder_o
     assert result.code == 2
     assert "diverged" in result.err
     assert not (tmp_path / "pack").exists()
-    assert not (tmp_path / "pack.run" / CHECKPOINT).exists()
+    assert not list((tmp_path / "pack.run").rglob(CHECKPOINT))
     assert run(*command, *QUICK).code == 0
 
 

@@ -1,181 +1,111 @@
-"""Siamese training: one encoder for every picture, taught by an identity loss on batches of P people x K pictures."""
+"""`mien train siamese` and `head`: labelled photos in, a pack with a new encoder or a head for pairs out."""
 
-import copy
-import math
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Self
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn import functional
-from torch.nn.utils import fuse_linear_bn_eval
-from torch.optim import Adam, Optimizer
 
 from mien.arrays import Floats, Pixels
-from mien.packs.roles import roles_on
-from mien.packs.writing import NewFile, files_of
-from mien.training import augment
-from mien.training.export import Provenance, encoder_files, load_encoder
-from mien.training.held_out import pair_scores, separation, validation_faces
-from mien.training.job import Job, Models, Outcome, Report, open_job
-from mien.training.loop import is_main_process
-from mien.training.losses import IdentityLoss, make_loss
-from mien.training.networks.blocks import to_floats, to_pixels
-from mien.training.networks.encoder import FaceEncoder
-from mien.training.networks.frozen import Frozen
-from mien.training.optimizers import encoder_optimizers
-from mien.training.people import Rows
-from mien.training.recipe import Recipe, Update
-from mien.training.settings import LossSettings, Settings
+from mien.engine import Engine
+from mien.errors import MienError
+from mien.matching.heads import HeadKind, head_role
+from mien.packs.manifest import Pack
+from mien.packs.sources import load_pack
+from mien.progress import with_progress
+from mien.training.data.faces import LabelledFaces
+from mien.training.harness.run import Outcome, Run, Stage
+from mien.training.networks.export import Provenance
+from mien.training.recipes.head import HEAD_RATE, FrozenHead, JointHead
+from mien.training.recipes.losses import make_loss
+from mien.training.recipes.separation import AnyLabelledRecipe
+from mien.training.recipes.siamese import Siamese
+from mien.training.settings import LossSettings, Report, Settings
+
+Models = str | os.PathLike[str] | Pack | None
 
 TUNING_RATE, SCRATCH_RATE = 5e-4, 1e-3
-LENGTH_WEIGHT = 4
-DEGRADED_SHARE = 0.125
-CENTRE_PICTURES = 4
-RANGE_SAMPLES = 64
-
-
-class Siamese(Recipe):
-    """Trains an encoder from random weights, or tunes the parent pack's while anchored to it.
-
-    The pack's decoder and calibration are tied to its embedding space, and the output's length is the face's
-    quality. So tuning leaves batch norm's statistics alone and holds both direction and length near the original's.
-    """
-
-    def __init__(self, job: Job, criterion: IdentityLoss, choices: Mapping[str, object]) -> None:
-        super().__init__()
-        self.job, self.criterion, self.choices = job, criterion, choices
-        self.encoder = FaceEncoder() if job.settings.from_scratch else load_encoder(job.parent)
-        self.encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.original = None if job.settings.from_scratch else Frozen(copy.deepcopy(self.encoder))
-        centred = criterion.has_centres and not self.original
-        self.neck = _neck(self.encoder.project.out_features) if centred else nn.Identity()
-        self.held_rows, self.held_labels = validation_faces(job.held)
-
-    def train(self, mode: bool = True) -> Self:
-        return super().train(mode and not self.original)
-
-    def identity(self) -> dict[str, object]:
-        return self.job.identity() | dict(self.choices)
-
-    def start(self, device: torch.device) -> list[Optimizer]:
-        self.eval()
-        held = self._embed(self.held_rows)
-        self.error_before = separation(*pair_scores(held @ held.T, self.held_labels))["eer"]
-        if self.criterion.has_centres:
-            self.train()
-            self.criterion.start_from(self._centres())
-        rate = self.job.settings.learning_rate or (TUNING_RATE if self.original else SCRATCH_RATE)
-        # With batch norm frozen, Adam's steps add up across a layer and throw the outputs about. Muon's do not.
-        own = [{"params": list(self.criterion.parameters())}]
-        return [*encoder_optimizers(self.encoder, rate), Adam(own, self.criterion.own_rate(rate))]
-
-    def updates(self, progress: float) -> Iterator[Update]:
-        settings = self.job.settings
-        crops, labels = self.job.trained.batch(settings.batch_people, settings.batch_pictures, self.device)
-        # Poor copies get no identity loss, which they would swamp. The anchor keeps the encoder as it was on them.
-        pictures = _varied(crops, math.ceil(DEGRADED_SHARE * len(crops)) if self.original else 0)
-        features = self._features(pictures)
-        losses = {"identity": self.criterion(features[: len(labels)], labels)}
-        if self.original:
-            original = self.original(pictures).float()
-            # Where the original made little of the user's pictures, there is little to keep.
-            trust = original.norm(dim=1).clamp(max=1).square()
-            trust[len(labels) :] = 1
-            direction, length = drift(features, original, trust)
-            steepness = self.criterion.steepness
-            losses |= {"anchor": steepness * settings.anchor * direction, "length": steepness * LENGTH_WEIGHT * length}
-        yield Update(self.optimizers, losses)
-
-    def validate(self, folder: Path, step: int) -> dict[str, float]:
-        return self.judge(self._embed(self.held_rows))
-
-    def judge(self, held: Floats) -> dict[str, float]:
-        return separation(*pair_scores(held @ held.T, self.held_labels))
-
-    def files(self, step: int) -> dict[str, NewFile]:
-        """The new pack's: the trained encoder, and whatever of the parent's still fits it."""
-        job, parent = self.job, self.job.parent
-        if not self.original:
-            encoder = copy.deepcopy(self.encoder)
-            if isinstance(self.neck, nn.BatchNorm1d):
-                encoder.project = fuse_linear_bn_eval(encoder.project, self.neck)
-            detector = files_of(parent, *roles_on("detector"))
-            return detector | encoder_files(encoder, self._samples(), Provenance(job.training_data), "arcface")
-        if step == 0:
-            job.report("no step did better on the held-out people, so the pack keeps the starting encoder")
-            return files_of(parent)
-        start = parent.spec("encoder")
-        provenance = Provenance(f"{start.training_data}; then tuned on {job.training_data}", start.licence)
-        kept = files_of(parent, *roles_on("detector", "space"))
-        return kept | encoder_files(self.encoder, self._samples(), provenance, start.kind)
-
-    @property
-    def device(self) -> torch.device:
-        return self.encoder.project.weight.device
-
-    def _features(self, pictures: Tensor) -> Tensor:
-        return self.neck(self.encoder(pictures).float())
-
-    @torch.no_grad()
-    def _embed(self, rows: Rows) -> Floats:
-        chunks = (self.job.trained.crops[chunk] for chunk in np.array_split(rows, len(rows) // 32 or 1))
-        features = [self._features(to_floats(torch.from_numpy(chunk).to(self.device))) for chunk in chunks]
-        return functional.normalize(torch.cat(features)).cpu().numpy()
-
-    def _centres(self) -> Tensor:
-        people = self.job.trained
-        rows, labels = people.only(range(len(people)), CENTRE_PICTURES).labelled()
-        embeddings = torch.from_numpy(self._embed(rows))
-        return torch.zeros(len(people), embeddings.shape[1]).index_add(0, torch.from_numpy(labels), embeddings)
-
-    def _samples(self) -> Pixels:
-        """Crops that set the int8 ranges. Most are varied, so that the ranges suit more than the user's camera."""
-        torch.manual_seed(self.job.settings.seed)
-        crops, _ = self.job.trained.batch(RANGE_SAMPLES // 2, 2, torch.device("cpu"))
-        return torch.cat([crops, to_pixels(_varied(crops, len(crops) // 2))]).numpy()
-
-
-def drift(features: Tensor, original: Tensor, trust: Tensor | float = 1) -> tuple[Tensor, Tensor]:
-    """How far outputs have moved: `trust` times 1 - cosine, and the squared change in relative length."""
-    lengths = original.norm(dim=1)
-    direction = (trust * (1 - functional.cosine_similarity(features, original))).mean()
-    return direction, (features.norm(dim=1) - lengths).square().mean() / lengths.square().mean()
-
-
-def _neck(dimensions: int) -> nn.BatchNorm1d:
-    """Centres the outputs at a length of about 1, so that a classifier cannot settle on one vector for everyone."""
-    neck = nn.BatchNorm1d(dimensions, eps=1e-8).requires_grad_(False)
-    nn.init.constant_(neck.weight, dimensions**-0.5)
-    return neck
-
-
-def _varied(crops: Tensor, degraded: int) -> Tensor:
-    """The crops mirrored, shifted and relit, followed by poor copies of so many of them."""
-    pictures = augment.relight(augment.jitter(augment.mirror(to_floats(crops)), 0.7))
-    if degraded:
-        chosen = pictures[torch.randperm(len(pictures), device=crops.device)[:degraded]]
-        pictures = torch.cat([pictures, augment.degrade(chosen, augment.random_sides(degraded, 8, 56, crops.device))])
-    return pictures.contiguous(memory_format=torch.channels_last)
+TUNING_PASSES, SCRATCH_PASSES = 8, 60
+FEWEST_STEPS, MOST_STEPS = 150, 100_000
+ENCODE_AT_ONCE = 256
+STAGE = "labelled"
 
 
 def train_siamese(
+    source: Path, out: Path, loss: LossSettings, settings: Settings, models: Models = None, report: Report = print
+) -> Outcome | None:
+    """From a folder of people, or a CSV, to a calibrated pack at `out`. Only the main process gets the outcome."""
+    parent = load_pack(models)
+    run = Run(out, parent, settings, partial(LabelledFaces.load, source, settings, parent), report)
+    run.identity |= asdict(loss)
+
+    def make(rate: float) -> Siamese:
+        return Siamese(run.faces, settings, parent, make_loss(people=len(run.faces.trained), **asdict(loss)), rate)
+
+    _take_encoder(run, train_on_people(run, settings, make))
+    origin = "trained from scratch" if settings.from_scratch else f"tuned from '{parent.name}'"
+    return run.finish(f"An encoder {origin} with the {loss.name} loss")
+
+
+def train_head(
     source: Path,
     out: Path,
-    loss: LossSettings,
+    kind: HeadKind,
+    joint: bool,
     settings: Settings,
     models: Models = None,
     report: Report = print,
 ) -> Outcome | None:
-    """From a folder of people, or a CSV, to a calibrated pack at `out`. Only the main process gets the outcome."""
-    job = open_job(source, out, settings, models, report)
-    choices = asdict(loss)
-    recipe, figures = job.run(lambda: Siamese(job, make_loss(people=len(job.trained), **choices), choices))
-    if not is_main_process():
-        return None
-    origin = "trained from scratch" if settings.from_scratch else f"tuned from '{job.parent.name}'"
-    description = f"An encoder {origin} with the {loss.name} loss"
-    return job.finish(description, recipe.files(int(figures["step"])), recipe.error_before, figures)
+    """From a folder of people, or a CSV, to a pack with a calibrated head. Only the main process gets the outcome."""
+    if settings.from_scratch and not joint:
+        raise MienError("an encoder with random weights has to be trained too: train the head jointly")
+    parent = load_pack(models)
+    run = Run(out, parent, settings, partial(LabelledFaces.load, source, settings, parent), report)
+    run.identity["head"] = kind
+    if joint:
+        recipe = train_on_people(run, settings, partial(JointHead, run.faces, settings, parent, kind))
+        _take_encoder(run, recipe)
+        head = recipe.criterion.head()
+    else:
+        make = partial(FrozenHead, run.faces, settings, kind, _embeddings(Engine(parent), run.faces.trained.crops))
+        head = train_on_people(run, settings, make, HEAD_RATE).criterion.head()
+    encoder = run.files["encoder"].spec
+    provenance = Provenance(run.faces.description, encoder.licence)
+    run.files[head_role(kind)] = provenance.file(f"head-{kind}.json", head.to_bytes(encoder.sha256), kind)
+    origin = "from scratch" if settings.from_scratch else f"on '{parent.name}'"
+    return run.finish(f"A logistic head ({kind}) trained {origin}{', together with the encoder' if joint else ''}")
+
+
+def train_on_people(
+    run: Run[LabelledFaces], settings: Settings, make: Callable[[float], AnyLabelledRecipe], rate: float | None = None
+) -> AnyLabelledRecipe:
+    """The one stage of a run on labelled faces: some passes over them, unless validation stops it sooner."""
+    passes, encoder_rate = (SCRATCH_PASSES, SCRATCH_RATE) if settings.from_scratch else (TUNING_PASSES, TUNING_RATE)
+    steps = min(max(passes * (run.faces.trained.pictures // settings.batch), FEWEST_STEPS), MOST_STEPS)
+    run.identity |= asdict(settings) | {"cache": None}
+    stage = Stage(STAGE, steps, settings.batch, rate or encoder_rate, warm_up=0.05, stops_early=True)
+    recipe = run.train(stage, lambda _, rate: make(rate))
+    figures = run.figures[STAGE]
+    figures |= {"eer_before": recipe.error_before, "trained_people": len(run.faces.trained)}
+    figures["held_out_people"] = len(run.faces.held_people)
+    if figures["eer"] > recipe.error_before:
+        run.report("warning: on the held-out people, the result is worse than what it started from")
+    return recipe
+
+
+def _take_encoder(run: Run[LabelledFaces], recipe: Siamese) -> None:
+    if not recipe.original:
+        run.replace_encoder(recipe.fused_encoder(), "arcface", same_space=False)
+    elif run.figures[STAGE]["step"] == 0:
+        run.report("no step did better on the held-out people, so the pack keeps the starting encoder")
+    else:
+        start = run.parent.spec("encoder")
+        run.provenance = Provenance(f"{start.training_data}; then tuned on {run.faces.description}", start.licence)
+        run.replace_encoder(recipe.encoder, start.kind, same_space=True)
+
+
+def _embeddings(engine: Engine, crops: Pixels) -> Floats:
+    starts = with_progress(range(0, len(crops), ENCODE_AT_ONCE), "Encoding")
+    return np.concatenate([engine.encode(crops[start : start + ENCODE_AT_ONCE]).embeddings for start in starts])

@@ -1,1 +1,1 @@
-"""The architectures that mien trains, and ways to load and hold them."""
+"""The architectures that mien trains, and ways to load, hold and export them."""

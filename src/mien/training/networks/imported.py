@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from mien.errors import PackError
 from mien.packs.manifest import Pack, Preprocessing
-from mien.training.export import load_encoder
 from mien.training.networks.encoder import FaceEncoder
+from mien.training.networks.export import load_encoder
 
 Attributes = dict[str, Any]
 

@@ -1,0 +1,1 @@
+"""Faces to train on: finding them once, holding people out, and drawing varied batches."""

@@ -1,0 +1,7 @@
+"""The error that training raises."""
+
+from mien.errors import MienError
+
+
+class TrainingError(MienError):
+    """Training cannot start or go on."""

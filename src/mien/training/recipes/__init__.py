@@ -1,0 +1,1 @@
+"""What each method trains, on which batches, with which losses, and how it is validated."""
