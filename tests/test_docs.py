@@ -1,7 +1,15 @@
-"""The Python examples of the README and the manual, each page in a folder of the files that they speak of."""
+"""The Python examples of the README and the manual, each page in a folder of the files that they speak of.
 
+A comment at the end of a `print` line shows its output, and is checked. Where the line runs several times, "; " joins
+its outputs. "..." stands for any text.
+"""
+
+import io
 import re
 import shutil
+import sys
+import tokenize
+from collections import defaultdict
 from pathlib import Path
 
 import av
@@ -20,6 +28,33 @@ def examples(page):
     """Each is moved down to its place in the page, so that a traceback gives the page's own line numbers."""
     text = page.read_text(encoding="utf-8")
     return ["\n" * text.count("\n", 0, found.start(2)) + found[2] for found in EXAMPLE.finditer(text) if not found[1]]
+
+
+def shown_outputs(example):
+    """The comment on each line that calls `print`, by the line's number."""
+    tokens = list(tokenize.generate_tokens(io.StringIO(example).readline))
+    printing = {token.start[0] for token in tokens if token.string == "print"}
+    comments = {token.start[0]: token.string[1:].strip() for token in tokens if token.type == tokenize.COMMENT}
+    return {line: comment for line, comment in comments.items() if line in printing}
+
+
+def run_examples(sources, name):
+    """Run them in turn as one program. Returns a line for each output that is not the one shown."""
+    printed = defaultdict(list)
+
+    def record(*values):
+        printed[sys._getframe(1).f_lineno].append(" ".join(map(str, values)))
+
+    namespace, shown = {"__name__": "__main__", "print": record}, {}
+    for source in sources:
+        exec(compile(source, name, "exec"), namespace)
+        shown |= shown_outputs(source)
+    outputs = {line: "; ".join(printed[line]) for line in shown}
+    return [
+        f"line {line} shows {text!r} and prints {outputs[line]!r}"
+        for line, text in shown.items()
+        if not (printed[line] and re.fullmatch(".*".join(map(re.escape, text.split("..."))), outputs[line], re.DOTALL))
+    ]
 
 
 @pytest.fixture(scope="module")
@@ -43,11 +78,25 @@ def example_files(tmp_path_factory, orl):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if examples(page)], ids=lambda page: page.name)
-def test_the_examples_run(page, example_files, tmp_path, monkeypatch):
+def test_the_examples_run_and_print_what_they_show(page, example_files, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(example_files, tmp_path / "work"))
-    namespace = {"__name__": "__main__"}
-    for example in examples(page):
-        exec(compile(example, page, "exec"), namespace)
+    assert run_examples(examples(page), page) == []
+
+
+@pytest.mark.parametrize(
+    ("example", "right"),
+    [
+        ("print('same', 0.81)  # same 0.8...", True),
+        ("print('different')  # same", False),
+        ("print('not the same')  # same", False),
+        ("for name in 'Ada', None: print(name)  # Ada; None", True),
+        ("for name in 'Ada', 'Ada': print(name)  # Ada; None", False),
+        ("for name in []: print(name)  # ...", False),
+        ("name = 'Ada'  # a remark\nprint('# no comment')", True),
+    ],
+)
+def test_an_output_that_is_not_the_one_shown_is_caught(example, right):
+    assert (run_examples([example], "page") == []) == right
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
