@@ -9,7 +9,6 @@ results/gallery-search.json. A gallery given with --gallery is kept, and a later
 """
 
 import argparse
-import itertools
 import json
 import os
 import resource
@@ -25,12 +24,11 @@ import numpy as np
 import mien
 from mien import samples
 from mien.arrays import Floats, unit
-from mien.gallery.codes import BLOCK_FACES, Blocks
-from mien.gallery.crops import pack_crop
-from mien.gallery.locations import is_url, open_database
-from mien.gallery.store import Store
 from mien.packs.roles import encoder_key
 from mien.results import Encodings
+from mien.store.crops import pack_crop
+from mien.store.locations import is_url, open_database
+from mien.store.store import Store
 
 BLOCK = 1000
 QUERIES = 200
@@ -46,23 +44,17 @@ def fill(location: str, engine: mien.Engine, face: mien.Face, faces: int) -> Non
     """Writes many rows a statement, since a million enrolments would take far longer than what is measured."""
     crop, encoder = pack_crop(face.crop), encoder_key(engine.pack)
     with closing(open_database(location, create=True)) as database:
-
-        def insert(table: str, rows: list[tuple]) -> None:
-            marks = ", ".join([f"({', '.join('?' * len(rows[0]))})"] * len(rows))
-            database.run(f"INSERT INTO {table} VALUES {marks}", *itertools.chain.from_iterable(rows))
-
-        done = Store(database).state().faces
-        for start, embeddings in blocks(faces, len(face.embedding), done):
+        store = Store(database)
+        for start, embeddings in blocks(faces, len(face.embedding), store.totals().faces):
             end = start + BLOCK
-            ids, vectors = range(start + 1, end + 1), map(database.pack_vector, embeddings)
-            with database.writing():
-                insert("mien_people (id, bucket, name)", [(i, i & 0xFFFF, f"person {i - 1}") for i in ids])
-                insert("mien_faces (id, person, bucket, crop, digest)", [(i, i, 0, *crop) for i in ids])
-                rows = [(i, encoder, face.quality, vector) for i, vector in zip(ids, vectors, strict=True)]
-                insert("mien_encodings (face, encoder, quality, embedding)", rows)
-                database.run("UPDATE mien_state SET people = ?, faces = ?, last_person = ?, last_face = ?", *[end] * 4)
-                for block in range(start // BLOCK_FACES, end // BLOCK_FACES):
-                    Blocks(database).seal(encoder, block)
+            ids = range(start + 1, end + 1)
+            with store.writing():
+                database.insert("mien_people (id, bucket, name)", [(i, i & 0xFFFF, f"person {i - 1}") for i in ids])
+                rows = [(i, i, i & 0xFFFF, *crop) for i in ids]
+                database.insert("mien_faces (id, person, bucket, crop, digest)", rows)
+                store.add_encodings(encoder, ids, Encodings(embeddings, np.full(BLOCK, face.quality, np.float32)))
+                sql = "UPDATE mien_state SET people = ?, faces = ?, last_person = ?, last_face_id = ?"
+                database.run(sql, *[end] * 4)
 
 
 def opening_seconds(location: str, engine: mien.Engine, face: mien.Face) -> float:

@@ -1,4 +1,4 @@
-"""Kill processes at random moments of enrol, erase, import and re-encode, and check the gallery that each leaves.
+"""Kill processes at random moments of enrol, erase, import, re-encode and upgrade, and check what each leaves.
 
 python benchmarks/kills.py
 """
@@ -22,14 +22,16 @@ import numpy as np
 
 import mien
 from mien import samples
-from mien.gallery import codes, mirror, transfer
-from mien.gallery.crops import unpack_crop
+from mien.gallery import shortlists, transfer
+from mien.store import migrations, templates
+from mien.store.crops import unpack_crop
+from mien.store.sqlite import PAGE_BYTES, SQLite
 
-JOBS = ("enrol", "erase", "import", "re-encode")
+JOBS = ("enrol", "erase", "import", "re-encode", "upgrade")
 FACES_EACH = 3
 BATCH = 12
 """Far fewer faces a transaction than usual, so that kills meet many commits."""
-mirror.CROPS_AT_ONCE = transfer.FACES_PER_COMMIT = codes.BLOCK_FACES = BATCH
+shortlists.CROPS_AT_ONCE = transfer.FACES_PER_COMMIT = templates.BLOCK_PEOPLE = BATCH
 
 
 def work(job: str, path: Path, template: Path, faces: dict[str, list[mien.Face]], report: Connection) -> None:
@@ -42,7 +44,7 @@ def work(job: str, path: Path, template: Path, faces: dict[str, list[mien.Face]]
             gallery.import_from(template)
         elif job == "re-encode":
             gallery.load()
-        else:
+        elif job != "upgrade":
             for name, own in faces.items():
                 if job == "enrol":
                     gallery.enroll_many([(name, face) for face in own], force=True)
@@ -50,6 +52,18 @@ def work(job: str, path: Path, template: Path, faces: dict[str, list[mien.Face]]
                     gallery.remove(name)
                 report.send(name)
     report.send(True)
+
+
+def write_format_1(source: Path, path: Path) -> None:
+    """The people of a gallery, in the tables of the first format."""
+    with closing(sqlite3.connect(path)) as old, old:
+        old.execute(f"PRAGMA page_size = {PAGE_BYTES}")
+        old.executescript(migrations.MIGRATIONS[0].sql.format(**SQLite.types))
+        old.execute("ATTACH ? AS new", [str(source)])
+        for table in "mien_people", "mien_faces", "mien_encodings":
+            old.execute(f"INSERT INTO {table} SELECT * FROM new.{table}")
+        state = "SELECT people, faces, last_person, last_face_id FROM new.mien_state"
+        old.execute(f"UPDATE mien_state SET (people, faces, last_person, last_face) = ({state})")
 
 
 class Trial:
@@ -65,16 +79,18 @@ class Trial:
         with mien.Gallery(self.template, self.engine) as gallery:
             gallery.enroll_many([(name, face) for name, own in self.faces.items() for face in own], force=True)
         with closing(sqlite3.connect(shutil.copy(self.template, self.unencoded))) as database, database:
-            for table in "mien_encodings", "mien_blocks":
+            for table in "mien_encodings", "mien_encoders", "mien_templates", "mien_template_blocks":
                 database.execute(f"UPDATE {table} SET encoder = 'an earlier one'")
+        self.starts = {"erase": self.template, "re-encode": self.unencoded, "upgrade": folder / "format-1"}
+        write_format_1(self.template, self.starts["upgrade"])
         self.processes = multiprocessing.get_context("forkserver")
         self.processes.set_forkserver_preload(["mien"])
 
     def run(self, job: str, kill_after: float) -> tuple[list[str], float | None]:
         """The names that were acknowledged, and the job's duration if it ended before the kill."""
         self.path.unlink(missing_ok=True)
-        if job in ("erase", "re-encode"):
-            shutil.copy(self.template if job == "erase" else self.unencoded, self.path)
+        if job in self.starts:
+            shutil.copy(self.starts[job], self.path)
         hear, report = self.processes.Pipe(duplex=False)
         process = self.processes.Process(target=work, args=(job, self.path, self.template, self.faces, report))
         process.start()
@@ -97,7 +113,7 @@ class Trial:
         with mien.Gallery(self.path, self.engine) as gallery:
             people = {person.name: person.face_ids for person in gallery.people()}
             untouched = list(self.faces)[len(acknowledged) + 1 :]
-            wanted = {"enrol": acknowledged, "erase": untouched, "import": [], "re-encode": self.faces}[job]
+            wanted = {"enrol": acknowledged, "erase": untouched, "import": []}.get(job, self.faces)
             data = b"".join(file.read_bytes() for file in self.path.parent.glob("killed*"))
             checks = {
                 "a person is lost": all(name in people for name in wanted),
@@ -109,8 +125,8 @@ class Trial:
                 gallery.import_from(self.template)
                 checks["a second import does not finish it"] = gallery.totals().faces == FACES_EACH * len(self.faces)
             gallery.load()
-            stored = gallery.candidates(self.faces["person-00000"][0].encodings, FACES_EACH * len(self.faces))[0]
-            checks["a search misses a face"] = len(stored) == gallery.totals().faces
+            stored = gallery.candidates(self.faces["person-00000"][0].encodings, len(self.faces))[0]
+            checks["a search misses a person"] = len(stored) == gallery.totals().people
             checks["a stored face has changed"] = all(
                 np.array_equal(unpack_crop(gallery.picture(face_id)), face.crop)
                 and gallery.stored_face(face_id)[1].embeddings[0] @ face.embedding > 0.999

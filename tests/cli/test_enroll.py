@@ -36,6 +36,30 @@ def test_another_persons_face_needs_force(run):
     assert people(run) == {"Ada": 1, "Bo": 1}
 
 
+def test_a_misfiled_face_moves_by_force(run):
+    run("enroll", "Max", SUBJECT_10)
+    assert "moved from Max" in run("enroll", "Gina", SUBJECT_10, "--force").out
+    assert people(run) == {"Gina": 1, "Max": 0}
+
+
+@pytest.mark.parametrize("way", ["command", "folder", "csv"])
+def test_a_stranger_under_a_name_in_use_needs_force(run, tmp_path, way):
+    (folder := tmp_path / "people" / "Ada").mkdir(parents=True)
+    for number, photo in enumerate([SUBJECT_10, COLLINS, SUBJECT_10_AGAIN]):
+        (folder / f"{number}{photo.suffix}").write_bytes(photo.read_bytes())
+    (tmp_path / "list.csv").write_text("".join(f"Ada,{path}\n" for path in sorted(folder.iterdir())))
+    arguments = {
+        "command": ["Ada", folder],
+        "folder": ["--from", folder.parent],
+        "csv": ["--from", tmp_path / "list.csv"],
+    }
+    refused = run("enroll", *arguments[way])
+    assert refused.code == 2 and "plainly not" in refused.err and "--force" in refused.err
+    assert people(run) == {"Ada": 2}
+    assert run("enroll", *arguments[way], "--force").code == 0
+    assert people(run) == {"Ada": 3}
+
+
 def test_a_face_is_chosen_by_its_number(run, engine):
     index = next(index for index, face in enumerate(engine.detect(GROUP)) if 650 < face.box[0] < 830)
     assert run("enroll", "Eileen Collins", GROUP, "--face", index).code == 0

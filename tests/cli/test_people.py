@@ -1,3 +1,7 @@
+import signal
+import subprocess
+import sys
+
 import pytest
 
 import mien
@@ -26,7 +30,7 @@ def test_renaming_never_merges(run):
 
 def test_merging_needs_both_people(run):
     assert run("people", "merge", "a", "typo").code == 2
-    assert run("people", "merge", "a", "b", "--json").records == [{"name": "b", "faces": 2}]
+    assert run("people", "merge", "a", "b", "--json").records == [{"name": "b", "faces": 2, "id": 2}]
     assert people(run) == {"b": 2, "list": 1}
 
 
@@ -43,3 +47,32 @@ def test_forgetting(run):
     assert run("forget", "a", "--json").records == [{"name": "a", "faces_erased": 1}]
     assert run("forget", "a").code == 2
     assert people(run) == {"b": 1, "list": 1}
+
+
+def test_single_faces_are_listed_moved_and_erased(run, tmp_path):
+    assert run("people", "move", 1, "b").code == 0
+    assert run("people", "faces", "b").out == "1\n2\n"
+    saved = run("people", "faces", "b", "--save", tmp_path / "b", "--json").records
+    assert saved == [{"name": "b", "face_id": i, "file": str(tmp_path / "b" / f"{i}.png")} for i in (1, 2)]
+    with mien.Gallery() as gallery:
+        assert (tmp_path / "b" / "2.png").read_bytes() == gallery.picture(2)
+    assert run("forget", "--face", 1, "--json").records == [{"name": "b", "faces_erased": 1}]
+    for muddled in ["forget"], ["forget", "--face", 1], ["forget", "b", "--face", 3], ["people", "move", 1, "c"]:
+        assert run(*muddled).code == 2
+    assert people(run) == {"a": 0, "b": 1, "list": 1}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_sigterm_in_an_export_leaves_nothing(tmp_path):
+    script = """if True:
+        import signal, sys
+        from mien import cli
+        from mien.store.store import Store
+        add_face = Store.add_face
+        Store.add_face = lambda *arguments: add_face(*arguments) == 2 and signal.raise_signal(signal.SIGTERM)
+        cli.main(sys.argv[1:])
+    """
+    (folder := tmp_path / "out").mkdir()
+    done = subprocess.run([sys.executable, "-c", script, "people", "export", folder / "backup"], check=False)
+    assert done.returncode == 128 + signal.SIGTERM
+    assert list(folder.iterdir()) == []

@@ -1,6 +1,8 @@
 """What a gallery does, whichever store holds it."""
 
 import io
+import multiprocessing
+import os
 import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,8 +14,9 @@ from PIL import Image
 import mien
 from galleries import at_cosine, made_up
 from mien import samples
-from mien.gallery import Enrolment, Person, Totals, codes, mirror
-from mien.gallery.errors import BadNameError, ConflictError, NotEnrolledError, PoorFaceError, StoreError
+from mien.gallery import Enrolment, Person, Totals, shortlists
+from mien.gallery.errors import BadNameError, ConflictError, NotEnrolledError, PoorFaceError, StoreError, StrangerError
+from mien.store import migrations, templates
 from scenes import LANDSCAPE, scaled
 
 
@@ -64,6 +67,56 @@ def test_a_face_belongs_to_one_name_unless_forced(gallery, faces):
     assert names(gallery) == ["Ada"]
     gallery.enroll("Twin", faces[0][1], force=True)
     assert gallery.enroll("Twin", at_cosine(faces[0][1], 0.99)).new
+
+
+@pytest.mark.parametrize("one_batch", [False, True])
+def test_a_plain_stranger_gets_a_name_in_use_only_by_force(gallery, face, one_batch):
+    stranger = at_cosine(face, -0.05, 1)
+    pairs = [("Ada", face), ("Ada", stranger), ("Ada", at_cosine(face, 0.25, 2))]
+    results = gallery.enroll_many(pairs) if one_batch else [gallery.enroll_many([pair])[0] for pair in pairs]
+    assert [type(result) for result in results] == [Enrolment, StrangerError, Enrolment]
+    assert gallery.enroll("Ada", stranger, force=True).new
+    assert gallery.enroll("Ada", at_cosine(stranger, 0.8, 3)).new
+
+
+def test_a_trusted_name_takes_a_stranger_but_not_another_persons_face(gallery, face):
+    gallery.enroll_many([("Ada", face), ("Bob", bob := made_up(face, 9))])
+    assert gallery.enroll("Ada", at_cosine(face, -0.05), trust_name=True).new
+    with pytest.raises(ConflictError, match="as 'Bob'"):
+        gallery.enroll("Ada", bob, trust_name=True)
+    gallery.enroll("Ada", bob, trust_name=True, force=True)
+    assert gallery.totals() == Totals(2, 4)
+
+
+def test_a_misfiled_face_moves_when_it_is_forced_under_another_name(gallery, faces):
+    gallery.enroll("Max", faces[1][0])
+    misfiled = gallery.enroll("Max", faces[0][0], force=True)
+    assert who(gallery, faces[0][1]) == ["Max"]
+    assert gallery.enroll("Gina", faces[0][0], force=True) == replace(misfiled, name="Gina", moved_from="Max")
+    assert who(gallery, faces[0][1], faces[1][1]) == ["Gina", "Max"]
+    assert gallery.verify("Max", faces[0][1]).decision == "different"
+    assert gallery.move_face(misfiled.face_id, "Max") == Person("Max", (1, 2), 1)
+    with pytest.raises(NotEnrolledError):
+        gallery.move_face(99, "Nobody")
+    assert names(gallery) == ["Gina", "Max"]
+
+
+def test_one_search_gives_matches_and_candidates(gallery, face):
+    gallery.enroll_many([("Ada", at_cosine(face, 0.5, i)) for i in range(60)], force=True)
+    gallery.enroll_many([("Bob", at_cosine(face, 0.2, 100)), ("Cy", at_cosine(face, 0.1, 101))], force=True)
+    gallery.enroll_many((f"p{i}", at_cosine(face, -0.1, 200 + i)) for i in range(30))
+    ((match, candidates),) = gallery.search([face], 3)
+    assert [(each.name, each.person_id) for each in candidates] == [("Ada", 1), ("Bob", 2), ("Cy", 3)]
+    assert (match.name, match.similarity) == ("Ada", candidates[0].verdict.similarity)
+    assert [each.name for each in gallery.candidates(face.encodings, 3)[0]] == ["Ada", "Bob", "Cy"]
+
+
+def test_verifying_a_name_judges_the_person_once_however_many_photos_they_have(gallery, engine, face, monkeypatch):
+    gallery.enroll_many([("Ada", at_cosine(face, 0.85, i)) for i in range(100)], force=True)
+    scored, scores = [], engine.matcher.scores
+    monkeypatch.setattr(engine.matcher, "scores", lambda a, b, *how: scored.append(len(b)) or scores(a, b, *how))
+    assert gallery.verify("Ada", face).similarity > 0.95
+    assert set(scored) == {1}
 
 
 @pytest.mark.parametrize("force", [False, True])
@@ -154,7 +207,7 @@ def test_the_threshold_follows_how_alike_the_enrolled_people_are(gallery, engine
 
 def test_more_photos_give_an_impostor_no_more_chances(gallery, engine, face):
     probe = at_cosine(face, 0.9, 1000)
-    gallery.enroll_many([("Ada", face)] + [("Ada", made_up(face, i)) for i in range(4)])
+    gallery.enroll_many([("Ada", face)] + [("Ada", made_up(face, i)) for i in range(4)], force=True)
     assert engine.verify(probe, face).threshold < gallery.verify("Ada", probe).threshold
     assert gallery.match([probe])[0].threshold >= gallery.verify("Ada", probe).threshold - 1e-6
 
@@ -168,7 +221,7 @@ def test_names_are_only_text(gallery, face, name):
 def test_there_is_one_jose(gallery, faces):
     gallery.enroll(unicodedata.normalize("NFD", " José "), faces[0][0])
     gallery.enroll("José", faces[0][1])
-    assert gallery.people() == [Person("José", (1, 2))]
+    assert gallery.people() == [Person("José", (1, 2), 1)]
     assert (gallery.spelling("JOSÉ"), gallery.spelling("Jose")) == ("José", None)
     with pytest.raises(NotEnrolledError, match="did you mean 'José'"):
         gallery.remove("josé")
@@ -176,19 +229,19 @@ def test_there_is_one_jose(gallery, faces):
 
 
 def test_rename_and_merge(gallery, faces):
-    gallery.enroll_many([("A", faces[0][0]), ("B", faces[1][0]), ("B", faces[0][0])], force=True)
-    assert gallery.rename("A", "Ada") == gallery.rename("Ada", "Ada", merge=True) == Person("Ada", (1,))
+    gallery.enroll_many([("A", faces[0][0]), ("B", faces[1][0]), ("B", faces[0][0])], force=True, trust_name=True)
+    assert gallery.rename("A", "Ada") == gallery.rename("Ada", "Ada", merge=True) == Person("Ada", (1,), 1)
     with pytest.raises(ConflictError, match="merge"):
         gallery.rename("B", "Ada")
     with pytest.raises(NotEnrolledError):
         gallery.rename("A", "C")
-    assert gallery.rename("B", "Ada", merge=True) == Person("Ada", (1, 2))
+    assert gallery.rename("B", "Ada", merge=True) == Person("Ada", (1, 2), 1)
     assert gallery.totals() == Totals(1, 2)
     assert who(gallery, faces[1][1]) == ["Ada"]
 
 
 def test_single_faces_and_people_without_any(gallery, face):
-    assert gallery.add_person("Ada") == Person("Ada", ())
+    assert gallery.add_person("Ada") == Person("Ada", (), 1)
     with pytest.raises(ConflictError):
         gallery.add_person("Ada")
     first = gallery.enroll("Ada", face).face_id
@@ -216,15 +269,16 @@ def test_the_next_query_knows_of_changes_made_elsewhere(gallery, location, engin
         assert who(gallery, faces[0][1], faces[1][1], faces[2][1]) == ["Augusta", None, "Cy"]
 
 
-def test_catching_up_reads_only_what_changed(gallery, face, monkeypatch):
+def test_catching_up_reads_only_the_blocks_that_changed(gallery, face, monkeypatch):
+    monkeypatch.setattr(templates, "BLOCK_PEOPLE", 4)
     gallery.enroll_many((f"p{i}", made_up(face, i)) for i in range(20))
     gallery.load()
-    added, add = [], mirror.Index.add
-    monkeypatch.setattr(mirror.Index, "add", lambda self, ids, *rest: (added.extend(ids), add(self, ids, *rest)))
     gallery.remove("p3")
-    gallery.enroll("Ada", face)
-    assert who(gallery, face) == ["Ada"]
-    assert added == [21]
+    gallery.enroll("Ada", face, force=True)
+    read, block = [], gallery._store.templates.block
+    monkeypatch.setattr(gallery._store.templates, "block", lambda *key: read.append(key[1]) or block(*key))
+    assert who(gallery, face, made_up(face, 3), made_up(face, 4)) == ["Ada", None, "p4"]
+    assert read == [1, 5]
 
 
 def test_another_pack_fills_in_its_own_embeddings(gallery, location, other_engine):
@@ -243,7 +297,7 @@ def test_another_pack_fills_in_its_own_embeddings(gallery, location, other_engin
 
 def test_stopped_encoding_resumes(gallery, location, other_engine, face, monkeypatch):
     gallery.enroll_many((f"p{i}", made_up(face, i)) for i in range(6))
-    monkeypatch.setattr(mirror, "CROPS_AT_ONCE", 2)
+    monkeypatch.setattr(shortlists, "CROPS_AT_ONCE", 2)
     encode = other_engine.encode
     with monkeypatch.context() as patch, mien.Gallery(location, other_engine) as other:
         patch.setattr(
@@ -257,16 +311,17 @@ def test_stopped_encoding_resumes(gallery, location, other_engine, face, monkeyp
 
 
 def test_blocks_of_codes_follow_every_change(gallery, location, engine, other_engine, face, monkeypatch):
-    monkeypatch.setattr(codes, "BLOCK_FACES", 4)
+    monkeypatch.setattr(templates, "BLOCK_PEOPLE", 4)
     people = {f"p{i}": made_up(face, i) for i in range(14)}
     gallery.enroll_many(people.items())
     with mien.Gallery(location, other_engine) as other:
         other.load()
-    assert len(gallery._store._run("SELECT 1 FROM mien_blocks")) == 6
+    assert len(gallery._store._run("SELECT 1 FROM mien_template_blocks")) == 8
     erased = ["p1", "p4", "p5", "p6", "p7", "p12"]
     for name in erased:
         gallery.remove(name)
-    assert gallery._store._run("SELECT sum(length(codes)) FROM mien_blocks")[0][0] == 2 * 7 * len(face.embedding)
+    ((stored,),) = gallery._store._run("SELECT sum(length(codes)) FROM mien_template_blocks")
+    assert stored == 2 * 8 * len(face.embedding)
     with mien.Gallery(location, engine) as fresh:
         assert who(fresh, *people.values()) == [None if name in erased else name for name in people]
 
@@ -274,10 +329,10 @@ def test_blocks_of_codes_follow_every_change(gallery, location, engine, other_en
 def test_a_learned_head_chooses_the_shortlist(gallery, engine, face, monkeypatch):
     gallery.enroll_many([(f"p{i}", made_up(face, i)) for i in range(30)])
     gallery.enroll("Opposite", replace(face, embedding=-face.embedding))
-    judge = mien.Engine(engine.pack).matcher.judge
-    monkeypatch.setattr(engine.matcher, "policy", mien.Policy(head="l1"))
-    monkeypatch.setattr(engine.matcher, "scores", lambda a, b, every_pair: -a @ b.T)
-    monkeypatch.setattr(engine.matcher, "judge", lambda a, b, among: judge(a, b._replace(embeddings=-b[0]), among))
+    monkeypatch.setattr(engine.matcher, "policy", mien.Policy(head="l1", threshold=0.5))
+    monkeypatch.setattr(
+        engine.matcher, "scores", lambda a, b, every_pair=False: -(a @ b.T if every_pair else np.vecdot(a, b))
+    )
     assert who(gallery, face) == ["Opposite"]
 
 
@@ -293,10 +348,51 @@ def test_export_and_import_move_people_between_stores(gallery, engine, faces, tm
     with mien.Gallery(tmp_path / "back.mien", engine) as back:
         assert [(p.name, len(p.face_ids)) for p in back.people()] == [("Bob", 1), ("José", 2), ("Nobody yet", 0)]
         assert np.array_equal(back.stored_face(back.person("Bob").face_ids[0])[1].embeddings[0], faces[1][0].embedding)
-    with pytest.raises(StoreError, match="never overwrites"):
+    with pytest.raises(StoreError, match="already exists"):
         gallery.export(tmp_path / "out.mien")
     with pytest.raises(StoreError, match="no gallery here"):
         gallery.import_from(tmp_path / "typo.mien")
+
+
+def test_ids_last_through_export_and_import(gallery, tmp_path):
+    with mien.Gallery(tmp_path / "source.db") as source:
+        for name in "ABCDE":
+            source.add_person(name)
+        source.rename("A", "B", merge=True)
+        source.rename("D", "Dee")
+        source.remove("E")
+        source.export(tmp_path / "out.mien")
+    gallery.import_from(tmp_path / "out.mien")
+    assert [(person.name, person.id) for person in gallery.people()] == [("B", 2), ("C", 3), ("Dee", 4)]
+    assert gallery.add_person("F").id == 6
+    gallery.remove("C")
+    gallery.import_from(tmp_path / "out.mien")
+    assert [person.id for person in gallery.people()] == [2, 7, 4, 6]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:This process:DeprecationWarning")
+def test_a_gallery_opened_before_a_fork_works_on_both_sides(gallery, face):
+    def child(i):
+        gallery.enroll(f"p{i}", made_up(face, i))
+        assert who(gallery, face, made_up(face, i)) == ["Ada", f"p{i}"]
+        gallery.close()
+
+    gallery.enroll("Ada", face)
+    children = [multiprocessing.get_context("fork").Process(target=child, args=(i,), daemon=True) for i in range(3)]
+    for process in children:
+        process.start()
+    for process in children:
+        process.join(60)
+    assert [process.exitcode for process in children] == [0, 0, 0]
+    assert names(gallery) == ["Ada", "p0", "p1", "p2"]
+
+
+def test_a_closed_gallery_stays_closed(gallery):
+    gallery.add_person("Ada")
+    gallery.close()
+    with pytest.raises(StoreError, match="has been closed"):
+        gallery.people()
 
 
 def test_threads_and_galleries_racing_for_one_face_give_it_one_name(location, engine, face):
@@ -325,6 +421,6 @@ def test_threads_share_a_gallery(gallery, face):
 
 def test_a_gallery_from_a_newer_version_says_so(gallery, location):
     with gallery._store.writing():
-        gallery._store._run("UPDATE mien_state SET format = 2")
-    with pytest.raises(StoreError, match="format 2 is from a newer mien"):
+        gallery._store._run("UPDATE mien_state SET format = ?", newer := len(migrations.MIGRATIONS) + 1)
+    with pytest.raises(StoreError, match=f"format {newer} is from a newer mien"):
         mien.Gallery(location)

@@ -1,14 +1,16 @@
 import itertools
+import logging
 import threading
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 import mien
 from galleries import made_up
-from mien.gallery.errors import StoreError
-from mien.gallery.mirror import SEARCHES_BEFORE_LOADING
+from mien.gallery.errors import StoreError, UnavailableError
+from mien.gallery.shortlists import SEARCHES_BEFORE_LOADING
 from services import PASSWORD, free_port
 
 
@@ -21,9 +23,9 @@ def test_the_first_searches_run_in_the_database(gallery, location, engine, faces
     gallery.enroll_many((f"p{i}", photos[0]) for i, photos in enumerate(faces))
     with mien.Gallery(location, engine) as fresh:
         early = [fresh.candidates(faces[2][1].encodings, 2)[0] for _ in range(SEARCHES_BEFORE_LOADING)]
-        assert len(fresh._searcher.mirror._index) == 0
+        assert len(fresh._shortlister._index) == 0
         late = fresh.candidates(faces[2][1].encodings, 2)[0]
-        assert len(fresh._searcher.mirror._index) == 4
+        assert len(fresh._shortlister._index) == 4
     assert late[0].name == "p2"
     assert [(c.name, vars(c.verdict)) for c in early[0]] == [(c.name, vars(c.verdict)) for c in late]
 
@@ -32,7 +34,7 @@ def test_a_crash_amid_enrolments_loses_none_that_was_acknowledged(gallery, postg
     acknowledged, under_way, numbers = [], threading.Event(), itertools.count()
 
     def enrol_until_refused(_):
-        with pytest.raises(StoreError):
+        with pytest.raises(UnavailableError):
             for i in numbers:
                 gallery.enroll(f"p{i}", made_up(face, i))
                 acknowledged.append(i)
@@ -52,6 +54,33 @@ def test_a_crash_amid_enrolments_loses_none_that_was_acknowledged(gallery, postg
     postgres.crash()
     postgres.start()
     assert gallery.enroll("Ada", faces[1][0], force=True).new
+
+
+def test_a_database_that_is_down_is_one_error_and_no_log(location, postgres, monkeypatch, capsys):
+    monkeypatch.setattr("mien.store.postgres.CONNECT_SECONDS", 1)
+    monkeypatch.setattr(logging.root, "handlers", [])
+    with mien.Gallery(location) as gallery:
+        postgres.crash()
+        try:
+            with pytest.raises(UnavailableError):
+                gallery.people()
+        finally:
+            postgres.start()
+    assert capsys.readouterr().err == ""
+
+
+def test_pgvector_may_be_in_a_schema_off_the_search_path(location, engine, faces):
+    with psycopg.connect(location, autocommit=True) as connection:
+        connection.execute('CREATE SCHEMA "Add ons"; CREATE EXTENSION vector SCHEMA "Add ons"')
+        try:
+            with mien.Gallery(f"{location}?options=-csearch_path%3D%22Add%5C%20ons%22") as neighbour:
+                neighbour.add_person("Not ours")
+            with mien.Gallery(location, engine) as gallery:
+                gallery.enroll("Ada", faces[0][0])
+                assert gallery.match([faces[0][1]])[0].name == "Ada"
+                assert gallery.totals().people == 1
+        finally:
+            connection.execute('DROP SCHEMA "Add ons" CASCADE')
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,7 @@ import sys
 import tempfile
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath, PureWindowsPath
 
 import numpy as np
 import pytest
@@ -16,8 +16,9 @@ import pytest
 import mien
 from galleries import made_up
 from mien import samples
-from mien.gallery.codes import to_codes
-from mien.gallery.errors import StoreError
+from mien.gallery.errors import StoreError, UnavailableError
+from mien.store.codes import to_codes
+from mien.store.sqlite import file_uri
 
 FORMAT_1 = Path(__file__).with_name("format-1.db")
 posix = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and signals")
@@ -64,7 +65,7 @@ def test_no_byte_of_an_erased_person_remains(gallery, location, face):
         )
         for i in range(1500)
     }
-    gallery.enroll_many(people.items(), force=True)
+    gallery.enroll_many(people.items(), force=True, trust_name=True)
     pictures = {person.name: gallery.picture(person.face_ids[0]) for person in gallery.people()[::8]}
     erased = chance.sample(sorted(people), 1000)
     with gallery._store.writing():
@@ -85,13 +86,6 @@ def test_no_byte_of_an_erased_person_remains(gallery, location, face):
         assert any(traces) == (name not in erased)
 
 
-def test_format_1_opens_with_any_pack(tmp_path, engine):
-    with mien.Gallery(shutil.copy(FORMAT_1, tmp_path), engine, create=False) as gallery:
-        assert [(person.name, len(person.face_ids)) for person in gallery.people()] == [("Grace", 1), ("José", 1)]
-        assert gallery.identify(samples.SUBJECT_10_AGAIN)[0].name == "José"
-        assert gallery.verify("Grace", samples.HOPPER).decision == "same"
-
-
 def test_a_backup_put_back_under_an_open_gallery(gallery, location, faces):
     gallery.enroll("Ada", faces[0][0])
     backup = location.read_bytes()
@@ -100,6 +94,51 @@ def test_a_backup_put_back_under_an_open_gallery(gallery, location, faces):
     assert gallery.match([faces[1][1]])[0].name == "Bob"
     location.write_bytes(backup)
     assert [match.name for match in gallery.match([faces[0][1], faces[1][1]])] == ["Ada", None]
+
+
+@posix
+@pytest.mark.parametrize("put", [shutil.move, shutil.copyfile, shutil.copy2])
+def test_an_open_gallery_follows_a_file_of_the_same_size_and_counts_that_is_put_in_its_place(
+    gallery, location, engine, faces, put
+):
+    gallery.enroll("Ada", faces[0][0])
+    with mien.Gallery(location.with_name("other"), engine) as other:
+        other.enroll("Bob", replace(faces[1][0], crop=faces[0][0].crop))
+    assert gallery.match([faces[0][1]])[0].name == "Ada"
+    put(other.location, location)
+    assert [match.name for match in gallery.match([faces[0][1], faces[1][1]])] == [None, "Bob"]
+    gallery.enroll("Cy", faces[2][0])
+    with mien.Gallery(location) as elsewhere:
+        elsewhere.remove("Bob")
+        assert [person.name for person in elsewhere.people()] == ["Cy"]
+    assert [match.name for match in gallery.match([faces[1][1], faces[2][1]])] == [None, "Cy"]
+
+
+@posix
+@pytest.mark.parametrize("copied", [None, 0, 50, 20_480])
+def test_a_file_that_is_gone_or_half_copied_is_unavailable_until_it_is_whole(gallery, location, copied):
+    backup = FORMAT_1.read_bytes()
+    location.unlink() if copied is None else location.write_bytes(backup[:copied])
+    for call in gallery.people, lambda: gallery.add_person("Ada"):
+        with pytest.raises(UnavailableError, match="while the gallery was open"):
+            call()
+    assert not location.exists() if copied is None else location.read_bytes() == backup[:copied]
+    location.write_bytes(backup)
+    assert gallery.identify(samples.HOPPER)[0].name == "Grace"
+
+
+@pytest.mark.parametrize(
+    ("path", "uri"),
+    [
+        (PureWindowsPath(r"\\nas\share\g.db"), "file:////nas/share/g.db"),
+        (PureWindowsPath(r"C:\my faces\g#1.db"), "file:///C:/my%20faces/g%231.db"),
+        (PurePosixPath("/é?.db"), "file:///%C3%A9%3F.db"),
+    ],
+)
+def test_sqlite_takes_the_uri_of_any_path(path, uri):
+    assert file_uri(path) == f"{uri}?mode=rw"
+    with pytest.raises(sqlite3.OperationalError, match="unable to open"):  # And not "invalid uri authority".
+        sqlite3.connect(file_uri(path), uri=True)
 
 
 @pytest.mark.parametrize("content", [b"x", b"name,photo\n" * 200, samples.HOPPER.read_bytes(), None], ids=range(4))
@@ -163,24 +202,26 @@ def test_a_read_only_folder_can_be_read_and_says_why_not_written():
             if os.geteuid() == 0:  # Root may write anywhere.
                 os.seteuid(65534)
             print(len(gallery.people()))
-            for attempt in (lambda: gallery.remove("Grace"), lambda: mien.Gallery("new.db")):
+            for call, argument in (gallery.remove, "Grace"), (mien.Gallery, "new.db"), (mien.Gallery, "old.db"):
                 try:
-                    attempt()
+                    call(argument)
                 except mien.GalleryError as error:
                     print(error)
     """
     with tempfile.TemporaryDirectory() as folder:  # Unlike tmp_path, it is within any user's reach.
-        shutil.copy(FORMAT_1, Path(folder, "g.db"))
+        for name in "g.db", "old.db":
+            shutil.copyfile(FORMAT_1, Path(folder, name))
         done = subprocess.run([sys.executable, "-c", script], cwd=folder, capture_output=True, text=True, check=True)
-    count, removal, creation = done.stdout.splitlines()
+    count, removal, creation, upgrade = done.stdout.splitlines()
     assert count == "2"
     assert "read-only" in removal
     assert creation == "new.db: cannot keep a gallery there (Permission denied)"
+    assert "older format 1" in upgrade and "mien people import" in upgrade
 
 
 @posix
 def test_kills_lose_nothing(tmp_path):
     script = Path(__file__).parents[2] / "benchmarks" / "kills.py"
-    command = [sys.executable, script, "--kills", "4", "--people", "12", "--out", tmp_path / "kills.json"]
+    command = [sys.executable, script, "--kills", "5", "--people", "12", "--out", tmp_path / "kills.json"]
     subprocess.run(command, check=True)
     assert '"faults": []' in (tmp_path / "kills.json").read_text()

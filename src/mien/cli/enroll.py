@@ -1,5 +1,6 @@
 """`mien enroll`: add people to the gallery."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -12,10 +13,10 @@ from mien.engine import Engine
 from mien.errors import AmbiguousFaceError, MienError
 from mien.files import is_picture_name, labelled_pictures, picture_files
 from mien.gallery import Enrolment, Gallery
-from mien.gallery.errors import ConflictError
+from mien.gallery.errors import ConflictError, StrangerError
 from mien.matching.decisions import Policy
 
-HINTS = {AmbiguousFaceError: " (--face N)", ConflictError: " (--force)"}
+HINTS = {AmbiguousFaceError: " (--face N)", ConflictError: " (--force)", StrangerError: " (--force)"}
 
 
 @with_groups
@@ -29,7 +30,9 @@ def command(
         typer.Option("--from", help="A folder of photos or subfolders named after people, or a CSV of name and path."),
     ] = None,
     face: options.FaceIndex = None,
-    force: Annotated[bool, typer.Option("--force", help="Enrol a face even if it matches another name.")] = False,
+    force: Annotated[
+        bool, typer.Option("--force", help="Enrol a face that matches another name, or not this one.")
+    ] = False,
     *,
     policy: Annotated[Policy, options.policy("threshold")],
     gallery: options.GalleryLocation = None,
@@ -73,7 +76,7 @@ def _pairs(name: str | None, photos: list[Path] | None, source: Path | None) -> 
 def _fields(result: Enrolment | MienError) -> dict[str, object]:
     if isinstance(result, MienError):
         return {"error": str(result)}
-    return {"name": result.name, "face_id": result.face_id, "quality": round(result.quality, 4), "new": result.new}
+    return asdict(result) | {"quality": round(result.quality, 4)}
 
 
 def _summary(results: list[Enrolment | MienError], location: str) -> str:
@@ -83,4 +86,6 @@ def _summary(results: list[Enrolment | MienError], location: str) -> str:
     text = f"Enrolled {count(len(added), 'photo')} of {whom} in {location}" if added else "Enrolled nothing new"
     for number, what in (len(accepted) - len(added), "already there"), (len(results) - len(accepted), "refused"):
         text += f"; {number:,} {what}" if number else ""
+    if former := sorted({result.moved_from for result in accepted if result.moved_from}):
+        text += f"; moved from {', '.join(former)}"
     return text

@@ -8,9 +8,10 @@ import typer
 
 from mien.cli import import_compreface, options
 from mien.cli.output import count, emit, report, say, table
+from mien.files import write_new
 from mien.gallery import Gallery, Person, Totals
 
-app = typer.Typer(cls=options.ListByDefault, help="List, rename, merge, export and import the enrolled people.")
+app = typer.Typer(cls=options.ListByDefault, help="Look after the enrolled people and their faces.")
 
 
 @app.command("list")
@@ -25,6 +26,37 @@ def list_people(gallery: options.GalleryLocation = None, as_json: options.Json =
     if everyone:
         table(("name", "faces"), [(person.name, len(person.face_ids)) for person in everyone])
     say(f"{count(len(everyone), 'person', 'people')} in {people.location}")
+
+
+@app.command()
+def faces(
+    name: str,
+    save: Annotated[Path | None, typer.Option(help="A folder to write each face's picture to, as ID.png.")] = None,
+    gallery: options.GalleryLocation = None,
+    as_json: options.Json = False,
+) -> None:
+    """List the ids of a person's stored faces, oldest first."""
+    with Gallery(gallery, create=False) as people:
+        person = people.person(name)
+        for face in person.face_ids:
+            saved = {"file": str(write_new(save / f"{face}.png", people.picture(face)))} if save else {}
+            report(as_json, {"name": person.name, "face_id": face} | saved, "  ".join([str(face), *saved.values()]))
+    say(f"{person.name} has {count(len(person.face_ids), 'face')}")
+
+
+@app.command()
+def move(
+    face: Annotated[int, typer.Argument(help="The face's id, from `mien people faces`.")],
+    name: Annotated[str, typer.Argument(help="The new or known person whose face it is.")],
+    gallery: options.GalleryLocation = None,
+    as_json: options.Json = False,
+) -> None:
+    """Give a misfiled face to the right person."""
+    with Gallery(gallery, create=False) as people:
+        person = people.move_face(face, name)
+    report(
+        as_json, _record(person), f"Moved face {face} to {person.name}, who has {count(len(person.face_ids), 'face')}"
+    )
 
 
 @app.command()
@@ -76,7 +108,7 @@ app.command("import-compreface")(import_compreface.command)
 
 
 def _record(person: Person) -> dict[str, object]:
-    return {"name": person.name, "faces": len(person.face_ids)}
+    return {"name": person.name, "faces": len(person.face_ids), "id": person.id}
 
 
 def _in_words(totals: Totals) -> str:

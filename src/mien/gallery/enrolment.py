@@ -1,6 +1,5 @@
 """Checking faces and adding them to a store."""
 
-import heapq
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -8,13 +7,14 @@ from typing import NamedTuple
 
 from mien.engine import Engine, Source
 from mien.errors import AmbiguousFaceError, MienError, NoFaceError, PictureError
-from mien.gallery.crops import StoredCrop, pack_crop
-from mien.gallery.errors import BadNameError, ConflictError, PoorFaceError
+from mien.gallery.errors import BadNameError, ConflictError, PoorFaceError, StrangerError
 from mien.gallery.names import clean_name
-from mien.gallery.search import SHORTLIST, Searcher
-from mien.gallery.store import Store, StoredFace
-from mien.gallery.values import Candidate, Enrolment
+from mien.gallery.shortlists import Shortlist, Shortlister
+from mien.gallery.values import Enrolment
+from mien.matching.templates import Templates, templates_of
 from mien.results import Encodings, Face
+from mien.store.crops import StoredCrop, pack_crop
+from mien.store.store import Store
 from mien.vision.pictures import Picture
 
 FACES_PER_COMMIT = 64
@@ -31,8 +31,11 @@ class Entry(NamedTuple):
 
 
 class Enroller:
-    def __init__(self, store: Store, engine: Engine, searcher: Searcher) -> None:
-        self._store, self._engine, self._searcher = store, engine, searcher
+    """`force` and `trust_name` are those of `Gallery.enroll`."""
+
+    def __init__(self, store: Store, engine: Engine, shortlister: Shortlister, force: bool, trust_name: bool) -> None:
+        self._store, self._engine, self._shortlister = store, engine, shortlister
+        self._force, self._trust_name = force, trust_name
 
     def prepare(self, name: str, image: Source | Face, face_index: int | None = None) -> Entry:
         name, label = clean_name(name), _label(image)
@@ -41,40 +44,30 @@ class Enroller:
             raise PoorFaceError(f"{label}: the face is too small or blurred to enrol (quality {face.quality:.2f})")
         return Entry(name, label, face, pack_crop(face.crop))
 
-    def add_many(self, pairs: Iterable[tuple[str, Source | Face]], force: bool) -> Iterator[Enrolment | MienError]:
+    def add_many(self, pairs: Iterable[tuple[str, Source | Face]]) -> Iterator[Enrolment | MienError]:
         """One result a pair, in order, each given only once it is on disk."""
         batch: list[Entry | MienError] = []
         due = time.monotonic() + SECONDS_PER_COMMIT
         for count, prepared in enumerate(self._engine.runtime.map(self._attempt, pairs), 1):
             batch.append(prepared)
             if len(batch) == FACES_PER_COMMIT or time.monotonic() > due:
-                yield from self._add_good(batch, force, count)
+                yield from self._add_good(batch, count)
                 batch, due = [], time.monotonic() + SECONDS_PER_COMMIT
         if batch:
-            yield from self._add_good(batch, force, count)
+            yield from self._add_good(batch, count)
 
-    def add(self, entries: Sequence[Entry], force: bool, attempts: int = 1) -> list[Enrolment | ConflictError]:
+    def add(self, entries: Sequence[Entry], attempts: int = 1) -> list[Enrolment | ConflictError]:
         """Store faces in one transaction. `attempts` shares the stranger rate out over a long list of new people."""
-        mirror = self._searcher.mirror
-        if force:
+        if self._force:
             with self._store.writing():
-                return [self._known(entry) or self._insert(entry) for entry in entries]
+                return [self._put(entry) for entry in entries]
         # Any long work of encoding is done before other writers are made to wait.
-        mirror.encode_missing()
-        with mirror.lock, self._store.writing():
-            queries = Encodings.of([entry.face for entry in entries])
-            shortlists = self._searcher.candidates(queries, attempts)
-            among = (self._store.state().faces + len(entries)) * attempts
-            results: list[Enrolment | ConflictError] = []
-            added: dict[int, StoredFace] = {}
-            for entry, shortlist in zip(entries, shortlists, strict=True):
-                # The index learns of this batch's faces only after the commit.
-                rivals = shortlist + self._searcher.judge(entry.face.encodings, _closest(entry.face, added), among)
-                result = self._known(entry) or _conflict(entry, rivals) or self._insert(entry)
-                if isinstance(result, Enrolment):
-                    added[result.face_id] = StoredFace(entry.name, 1, entry.face.quality, entry.face.embedding)
-                results.append(result)
-            return results
+        self._shortlister.encode_missing()
+        with self._shortlister.lock, self._store.writing():
+            named = [person for entry in entries if (person := self._person(entry))]
+            shortlist = self._shortlister.shortlist(Encodings.of([entry.face for entry in entries]), including=named)
+            shortlist = shortlist._replace(gallery_size=shortlist.gallery_size + len(entries))
+            return [self._put_checked(entry, shortlist, attempts) for entry in entries]
 
     def _attempt(self, pair: tuple[str, Source | Face]) -> Entry | MienError:
         try:
@@ -85,35 +78,56 @@ class Enroller:
             # The traceback would keep the whole picture in memory.
             return type(error)(str(error))
 
-    def _add_good(self, batch: list[Entry | MienError], force: bool, attempts: int) -> list[Enrolment | MienError]:
+    def _add_good(self, batch: list[Entry | MienError], attempts: int) -> list[Enrolment | MienError]:
         entries = [entry for entry in batch if isinstance(entry, Entry)]
-        results = iter(self.add(entries, force, attempts) if entries else ())
+        results = iter(self.add(entries, attempts) if entries else ())
         return [next(results) if isinstance(entry, Entry) else entry for entry in batch]
 
-    def _known(self, entry: Entry) -> Enrolment | None:
-        person = self._store.namesakes(entry.name).get(entry.name)
-        face = None if person is None else self._store.twin(person, entry.crop.digest)
-        return None if face is None else Enrolment(entry.name, face, entry.face.quality, new=False)
+    def _person(self, entry: Entry) -> int | None:
+        return self._store.namesakes(entry.name).get(entry.name)
 
-    def _insert(self, entry: Entry) -> Enrolment:
-        encodings = {self._searcher.mirror.encoder: entry.face.encodings}
-        face = self._store.add_face(self._store.ensure_person(entry.name), entry.crop, encodings)
-        return Enrolment(entry.name, face, entry.face.quality, new=True)
+    def _put_checked(self, entry: Entry, shortlist: Shortlist, attempts: int) -> Enrolment | ConflictError:
+        person = self._person(entry)
+        if person in self._store.copies(entry.crop.digest):
+            return self._put(entry)
+        if conflict := self._conflict(entry, person, shortlist, attempts):
+            return conflict
+        enrolment = self._put(entry)
+        # The store's templates change only at the commit, and the rest of the batch is checked against this face too.
+        person = self._store.ensure_person(entry.name)
+        earlier = [shortlist.people[person]] if person in shortlist.people else []
+        shortlist.people[person] = Templates.joined([*earlier, templates_of(entry.face.encodings)])
+        shortlist.names[person] = entry.name
+        return enrolment
 
-
-def _closest(face: Face, others: dict[int, StoredFace]) -> dict[int, StoredFace]:
-    return dict(heapq.nlargest(SHORTLIST, others.items(), key=lambda item: item[1].embedding @ face.embedding))
-
-
-def _conflict(entry: Entry, rivals: list[Candidate]) -> ConflictError | None:
-    passes = [rival for rival in rivals if rival.verdict.decision == "same"]
-    owner = max(passes, key=lambda rival: rival.verdict.similarity, default=None)
-    if owner is None or owner.name == entry.name:
+    def _conflict(self, entry: Entry, person: int | None, shortlist: Shortlist, attempts: int) -> ConflictError | None:
+        matcher, face = self._engine.matcher, entry.face.encodings
+        (answer,) = shortlist.search(matcher, face, attempts=attempts)
+        if answer.person is not None and answer.person != person:
+            return ConflictError(
+                f"{entry.label}: this face is already enrolled as '{shortlist.names[answer.person]}' (similarity "
+                f"{answer.verdict.similarity:.2f}); if '{entry.name}' is someone else, force the enrolment"
+            )
+        if self._trust_name or answer.person is not None or person not in shortlist.people:
+            return None
+        if matcher.is_plainly_another(face, shortlist.people[person]):
+            return StrangerError(
+                f"{entry.label}: this face is plainly not the '{entry.name}' who is enrolled; "
+                "choose another name or, if it is them, force the enrolment"
+            )
         return None
-    return ConflictError(
-        f"{entry.label}: this face is already enrolled as '{owner.name}' (similarity {owner.verdict.similarity:.2f}); "
-        f"if '{entry.name}' is someone else, force the enrolment"
-    )
+
+    def _put(self, entry: Entry) -> Enrolment:
+        store = self._store
+        person, copies = store.ensure_person(entry.name), store.copies(entry.crop.digest)
+        moved_from = None
+        for other in copies.keys() - {person} if self._force and not self._trust_name else ():
+            moved_from = store.name_of(other)
+            store.move_face(copies[other], person)
+        face = store.copies(entry.crop.digest).get(person)
+        if face is None:
+            face = store.add_face(person, entry.crop, {self._shortlister.encoder: entry.face.encodings})
+        return Enrolment(entry.name, face, entry.face.quality, new=person not in copies, moved_from=moved_from)
 
 
 def _label(image: Source | Face) -> str:

@@ -2,7 +2,15 @@
 
 from mien.errors import GalleryError, StoreError, UnavailableError
 
-__all__ = ["BadNameError", "ConflictError", "NotEnrolledError", "PoorFaceError", "StoreError", "UnavailableError"]
+__all__ = [
+    "BadNameError",
+    "ConflictError",
+    "NotEnrolledError",
+    "PoorFaceError",
+    "StoreError",
+    "StrangerError",
+    "UnavailableError",
+]
 
 
 class BadNameError(GalleryError):
@@ -19,3 +27,7 @@ class PoorFaceError(GalleryError):
 
 class ConflictError(GalleryError):
     """A face belongs to another name, or a name to another person."""
+
+
+class StrangerError(ConflictError):
+    """A face is plainly not the person who has this name."""

@@ -1,106 +1,75 @@
-"""One encoder's codes in memory. A search looks at every one."""
+"""The codes of one encoder's templates, in memory. A search looks at every one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
-import cv2
 import numpy as np
+import simsimd
 from numpy.typing import NDArray
 
 from mien.arrays import Floats
-from mien.gallery.codes import Codes, Ids, from_codes, to_codes
+from mien.store import templates
+from mien.store.codes import Codes, Ids, from_codes, to_codes
 
 Scorer = Callable[[Floats, Floats], Floats]
+"""Queries (Q, D) and embeddings (N, D) to scores (Q, N)."""
 
-FEW_QUERIES = 4
-"""Up to here, comparing bytes with one query at a time is faster than turning them back into floats."""
 ROWS_AT_ONCE = 256
-# BLAS runs products of 16 rows and 32 queries on the calling thread. For larger ones it wakes a thread on each core,
-# and those then spin for a while, on the cores that the next picture's networks need.
-PRODUCT_ROWS = 16
-QUERIES_AT_ONCE = 32
 
 
 class _Rows(NamedTuple):
-    """The first `used` rows of the arrays, in the order of their ids. The rest is room to grow."""
+    """The first `used` rows of the arrays, less the `dead` ones. The rest is room to grow, which takes no memory."""
 
-    ids: Ids
+    people: Ids
     codes: Codes
-    alive: NDArray[np.uint8]
     used: int
-    living: int
+    dead: NDArray[np.intp]
 
 
 class Index:
-    """One thread at a time may change it while any number search: a row, once in use, never moves."""
+    """One thread at a time may change it while any number search: a row, once in use, is never written again."""
 
     def __init__(self) -> None:
-        self._rows = _empty(0, 0)
+        self._rows = _Rows(np.zeros(0, np.int64), np.zeros((0, 0), np.int8), 0, np.zeros(0, np.intp))
 
     def __len__(self) -> int:
-        return self._rows.living
+        return self._rows.used - len(self._rows.dead)
 
-    def add(self, ids: Ids, codes: Codes, expected: int = 0) -> None:
-        """Add faces whose ids are above all earlier ones. `expected` is the size that the index is heading for."""
-        if self._rows.used + len(ids) > len(self._rows.ids):
-            self._repack(max(len(self) + len(ids), expected), codes.shape[1])
+    def replace(self, stale: list[int], fresh: Iterable[templates.Block], expected: int) -> None:
+        """Drop the `stale` blocks and add the `fresh`, as one change. `expected` is the likely size."""
         rows = self._rows
-        new = slice(rows.used, rows.used + len(ids))
-        rows.ids[new], rows.codes[new], rows.alive[new] = ids, codes, 1
-        self._rows = rows._replace(used=new.stop, living=rows.living + len(ids))
+        dropped = np.flatnonzero(np.isin(rows.people[: rows.used] // templates.BLOCK_PEOPLE, stale))
+        rows = rows._replace(dead=np.union1d(rows.dead, dropped))
+        for _, people, codes in fresh:
+            if rows.used + len(people) > len(rows.people):
+                rows = _repacked(rows, len(people), expected, codes.shape[1])
+            new = slice(rows.used, rows.used + len(people))
+            rows.people[new], rows.codes[new] = people, codes
+            rows = rows._replace(used=new.stop)
+        self._rows = _repacked(rows, 0, 0, rows.codes.shape[1]) if len(rows.dead) > rows.used // 8 else rows
 
-    def remove(self, ids: list[int]) -> None:
+    def nearest(self, query: Floats, count: int, scorer: Scorer | None = None) -> list[int]:
+        """The owners of the `count` templates closest to one query, in order, by cosine or by `scorer`."""
         rows = self._rows
-        if not rows.used or not ids:
-            return
-        places = np.searchsorted(rows.ids[: rows.used - 1], ids)
-        rows.alive[places[rows.ids[places] == ids]] = 0
-        self._rows = rows._replace(living=int(np.count_nonzero(rows.alive)))
-        if len(self) < rows.used * 7 // 8:
-            self._repack(len(self), rows.codes.shape[1])
-
-    def nearest(self, queries: Floats, count: int, scorer: Scorer | None = None) -> list[list[int]]:
-        """The ids of each query's `count` closest faces, by cosine or by `scorer`, in no order."""
-        rows = self._rows
-        count = min(count, rows.living)
-        if not count:
-            return [[] for _ in queries]
-        if scorer is None and len(queries) <= FEW_QUERIES:
-            return [_closest_codes(rows, query, count) for query in to_codes(queries)]
-        found = []
-        for start in range(0, len(queries), QUERIES_AT_ONCE):
-            scores = _scores(rows, queries[start : start + QUERIES_AT_ONCE], scorer or _cosines)
-            found += [rows.ids[np.argpartition(each, -count)[-count:]].tolist() for each in scores]
-        return found
-
-    def _repack(self, size: int, dimensions: int) -> None:
-        """Move the living rows to arrays with room for `size` and half as many again. Unused room takes no memory."""
-        old, rows = self._rows, _empty((size * 3 // 2 // ROWS_AT_ONCE + 1) * ROWS_AT_ONCE, dimensions)
-        if old.living:
-            kept = np.flatnonzero(old.alive)
-            rows.ids[: old.living], rows.alive[: old.living] = old.ids[kept], 1
-            np.take(old.codes, kept, 0, rows.codes[: old.living], "clip")
-        self._rows = rows._replace(used=old.living, living=old.living)
+        if not (count := min(count, rows.used - len(rows.dead))):
+            return []
+        codes = rows.codes[: rows.used]
+        if scorer:
+            parts = (codes[start : start + ROWS_AT_ONCE] for start in range(0, rows.used, ROWS_AT_ONCE))
+            scores = np.concatenate([scorer(query[None], from_codes(part))[0] for part in parts])
+        else:
+            scores = np.array(simsimd.cdist(codes, to_codes(query[None]), "dot"), np.float32).ravel()
+        scores[rows.dead] = -np.inf
+        best = np.argpartition(scores, -count)[-count:]
+        return rows.people[best[np.argsort(-scores[best])]].tolist()
 
 
-def _empty(room: int, dimensions: int) -> _Rows:
-    return _Rows(np.zeros(room, np.int64), np.zeros((room, dimensions), np.uint8), np.zeros(room, np.uint8), 0, 0)
-
-
-def _closest_codes(rows: _Rows, query: Codes, count: int) -> list[int]:
-    codes, mask = rows.codes[: rows.used], rows.alive[None, : rows.used]
-    _, found = cv2.batchDistance(query[None], codes, cv2.CV_32S, normType=cv2.NORM_L2SQR, K=count, mask=mask)
-    places = np.asarray(found[0], np.intp)
-    return rows.ids[places[places >= 0]].tolist()
-
-
-def _scores(rows: _Rows, queries: Floats, scorer: Scorer) -> Floats:
-    parts = (rows.codes[start : start + ROWS_AT_ONCE] for start in range(0, rows.used, ROWS_AT_ONCE))
-    scores = np.concatenate([scorer(queries, from_codes(part)) for part in parts], axis=1)[:, : rows.used]
-    scores[:, rows.alive[: rows.used] == 0] = -np.inf
-    return scores
-
-
-def _cosines(queries: Floats, embeddings: Floats) -> Floats:
-    products = embeddings.reshape(-1, PRODUCT_ROWS, queries.shape[1]) @ queries.T
-    return np.ascontiguousarray(products.reshape(-1, len(queries)).T)
+def _repacked(old: _Rows, more: int, expected: int, dimensions: int) -> _Rows:
+    """The living rows in new arrays, with room for `more` or up to `expected`, and half as many again."""
+    kept = np.delete(np.arange(old.used), old.dead)
+    room = max(len(kept) + more, expected) * 3 // 2
+    rows = _Rows(np.zeros(room, np.int64), np.zeros((room, dimensions), np.int8), len(kept), old.dead[:0])
+    if len(kept):
+        rows.people[: len(kept)] = old.people[kept]
+        np.take(old.codes, kept, 0, rows.codes[: len(kept)], "clip")
+    return rows

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from mien.errors import MienError
 from mien.files import write_atomically
-from mien.gallery.locations import data_folder
+from mien.store.locations import data_folder
 
 
 class Key(NamedTuple):

@@ -9,8 +9,8 @@ from pathlib import Path
 from mien.engine import Engine
 from mien.errors import MienError
 from mien.files import write_atomically
-from mien.gallery.crops import pack_crop
 from mien.records import Record
+from mien.store.crops import pack_crop
 from mien.video.attendance import AttendanceSheet
 from mien.video.visits import Visit, visit_record
 from mien.video.webhook import Webhook

@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 
 from mien.gallery import Candidate, Gallery
-from mien.gallery.search import SHORTLIST
+from mien.matching.search import SHORTLIST
 from mien.records import Record
 from mien.results import Encodings, Match, Verdict
 from mien.server.compreface.protocol import (

@@ -1,8 +1,10 @@
 """A gallery in PostgreSQL with pgvector, which many machines can share."""
 
+import logging
+import os
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -15,8 +17,8 @@ from psycopg.pq import Format
 from psycopg_pool import ConnectionPool, PoolTimeout
 
 from mien.arrays import Floats
-from mien.gallery.database import Database
-from mien.gallery.errors import StoreError
+from mien.errors import StoreError, UnavailableError
+from mien.store.database import NO_GALLERY, Database, ReadOnlyError
 
 WRITERS_LOCK = int.from_bytes(b"mien")
 MAX_CONNECTIONS = 16
@@ -36,66 +38,68 @@ _SESSION = """SELECT set_config('lock_timeout', '60s', false),
     set_config('idle_in_transaction_session_timeout', '10min', false),
     set_config('default_transaction_isolation', 'read committed', false),
     CASE WHEN current_setting('synchronous_commit') = 'off' THEN set_config('synchronous_commit', 'on', false) END"""
+_VECTOR_SCHEMA = "SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'"
+_ERRORS = (
+    (psycopg.errors.ReadOnlySqlTransaction, ReadOnlyError),
+    (psycopg.errors.InsufficientPrivilege, ReadOnlyError),
+    (psycopg.OperationalError, UnavailableError),
+    (psycopg.Error, StoreError),
+)
+# Without a handler, Python prints psycopg's warning about each failed connection. Callers get one error instead.
+_QUIET = logging.NullHandler()
 
 
 class Postgres(Database):
-    def __init__(self, url: str, create: bool) -> None:
+    """`prepare` checks or migrates the tables."""
+
+    dialect = "postgres"
+
+    def __init__(self, url: str, create: bool, prepare: Callable[[Database], object]) -> None:
         settings = _parse(url)
         user, port = settings.get("user"), settings.get("port")
         place = f"{f'{user}@' if user else ''}{settings.get('host', '')}{f':{port}' if port else ''}"
         self.label = f"postgresql://{place}/{settings.get('dbname', '')}"
+        logging.getLogger("psycopg").addHandler(_QUIET)
         self._held = threading.local()
-        options = {**_DEFAULTS, **settings, "autocommit": True}
-        # The first connection is made directly, since a pool would hide the reason why it fails.
-        with self._explained(), psycopg.connect(**options) as connection, self._holding(connection):
-            self._set_up(create)
-        self._pool = ConnectionPool(
-            kwargs=options,
-            min_size=1,
-            max_size=MAX_CONNECTIONS,
-            open=True,
-            configure=_configure,
-            timeout=CONNECT_SECONDS,
-            # Giving up soon and starting afresh at the next request keeps the wait after an outage short.
-            reconnect_timeout=1,
-        )
+        self._options: dict[str, Any] = {**_DEFAULTS, **settings, "autocommit": True}
+        self._pools: dict[int, ConnectionPool] = {}
         # A pool that is still open when Python ends holds it up.
-        self._close = weakref.finalize(self, self._pool.close)
-
-    def _set_up(self, create: bool) -> None:
-        exists = "SELECT 1 FROM pg_class WHERE relname = 'mien_state' AND pg_table_is_visible(oid)"
-        if not self.run(exists):
-            if not create:
-                raise StoreError(f"{self.label}: there is no gallery here; `mien enroll` makes one")
-            with self._transaction(self._held.connection):
-                if not self.run(exists):
-                    self._create()
-        self._check_format()
-
-    def _create(self) -> None:
+        self._close = weakref.finalize(self, _close_own, self._pools)
+        # The first connection is made directly, since a pool would hide the reason why it fails.
+        with self._explained(), psycopg.connect(**self._options) as connection, self._holding(connection):
+            if not create and not self.has_tables():
+                raise StoreError(f"{self.label}: {NO_GALLERY}")
+            self._vector_schema = self._ensure_pgvector()
+        self.types = {"id": "BIGINT", "bytes": "BYTEA", "vector": f"{self._vector_schema}.vector", "private": ""}
         try:
-            self.run("CREATE EXTENSION IF NOT EXISTS vector")
-        except StoreError as error:
-            raise StoreError(f"{error}; install pgvector, and run CREATE EXTENSION vector as a superuser") from None
-        self._create_tables(id="BIGINT", bytes="BYTEA", vector="VECTOR", private="")
-        # Embeddings stay in their rows, where a scan finds them, and neither PNG nor codes compress.
-        self.run("ALTER TABLE mien_encodings ALTER embedding SET STORAGE MAIN")
-        self.run("ALTER TABLE mien_faces ALTER crop SET STORAGE EXTERNAL")
-        self.run("ALTER TABLE mien_blocks ALTER codes SET STORAGE EXTERNAL")
+            prepare(self)
+        except BaseException:
+            self.close()
+            raise
+
+    def _ensure_pgvector(self) -> str:
+        """The quoted name of the schema that it is in."""
+        if not self.run(_VECTOR_SCHEMA):
+            try:
+                with self._transaction(self._held.connection):
+                    self.run("CREATE EXTENSION IF NOT EXISTS vector")
+            except StoreError as error:
+                raise StoreError(f"{error}; install pgvector, and run CREATE EXTENSION vector as a superuser") from None
+        return self.run(_VECTOR_SCHEMA)[0][0]
 
     def run(self, sql: str, *parameters: object) -> list[Any]:
         with self._explained():
             if connection := getattr(self._held, "connection", None):
                 return _rows(connection, sql, parameters)
             # Outside a transaction the store only reads, so a statement that met a restart can be run again.
-            with self._pool.connection() as connection:
+            with self._pool().connection() as connection:
                 try:
                     return _rows(connection, sql, parameters)
                 except psycopg.Error:
                     if not connection.broken:
                         raise
-            self._pool.drain()
-            with self._pool.connection() as connection:
+            self._pool().drain()
+            with self._pool().connection() as connection:
                 return _rows(connection, sql, parameters)
 
     @contextmanager
@@ -106,11 +110,14 @@ class Postgres(Database):
         self.run("SELECT 1")  # Replaces the connections, if a restart has cut them.
         with (
             self._explained(),
-            self._pool.connection() as connection,
+            self._pool().connection() as connection,
             self._holding(connection),
             self._transaction(connection),
         ):
             yield
+
+    def has_tables(self) -> bool:
+        return bool(self.run("SELECT 1 FROM pg_class WHERE relname = 'mien_state' AND pg_table_is_visible(oid)"))
 
     def pack_vector(self, embedding: Floats) -> Floats:
         return embedding
@@ -120,11 +127,31 @@ class Postgres(Database):
         return np.frombuffer(b"".join(values), ">f4").reshape(len(values), -1)[:, 1:].astype(np.float32)
 
     def nearest(self, encoder: str, embedding: Floats, count: int) -> list[int]:
-        sql = "SELECT face FROM mien_encodings WHERE encoder = ? ORDER BY embedding <#> ? LIMIT ?"
-        return [face for (face,) in self.run(sql, encoder, embedding, count)]
+        closeness = f"embedding OPERATOR({self._vector_schema}.<#>) ?"
+        sql = f"SELECT person FROM mien_templates WHERE encoder = ? ORDER BY {closeness} LIMIT ?"
+        return [person for (person,) in self.run(sql, encoder, embedding, count)]
 
     def close(self) -> None:
         self._close()
+
+    def _pool(self) -> ConnectionPool:
+        """This process's own. A forked child has none of its parent's threads, and must leave its connections alone."""
+        if not self._close.alive:
+            raise StoreError(f"{self.label}: the gallery has been closed")
+        if (process := os.getpid()) not in self._pools:
+            pool = ConnectionPool(
+                kwargs=self._options,
+                min_size=1,
+                max_size=MAX_CONNECTIONS,
+                open=True,
+                configure=_configure,
+                timeout=CONNECT_SECONDS,
+                # Giving up soon and starting afresh at the next request keeps the wait after an outage short.
+                reconnect_timeout=1,
+            )
+            if self._pools.setdefault(process, pool) is not pool:
+                pool.close()
+        return self._pools[process]
 
     @contextmanager
     def _transaction(self, connection: psycopg.Connection[Any]) -> Iterator[None]:
@@ -146,10 +173,11 @@ class Postgres(Database):
         try:
             yield
         except PoolTimeout:
-            raise StoreError(f"{self.label}: the database does not answer") from None
+            raise UnavailableError(f"{self.label}: the database does not answer") from None
         except psycopg.Error as error:
             reason = str(error).strip().partition("\n")[0]
-            raise StoreError(f"{self.label}: {reason}") from None
+            kind = next(ours for theirs, ours in _ERRORS if isinstance(error, theirs))
+            raise kind(f"{self.label}: {reason}") from None
 
 
 class _RawVector(Loader):
@@ -174,9 +202,17 @@ def _parse(url: str) -> dict[str, Any]:
     return settings
 
 
+def _close_own(pools: dict[int, ConnectionPool]) -> None:
+    if pool := pools.get(os.getpid()):
+        pool.close()
+
+
 def _configure(connection: psycopg.Connection[Any]) -> None:
     connection.execute(_SESSION)
-    register_vector(connection)
+    # pgvector's schema joins the search path only for this look-up, since it may hold another gallery's tables.
+    with connection.transaction():
+        connection.execute(f"SELECT set_config('search_path', ({_VECTOR_SCHEMA}), true)")
+        register_vector(connection)
     connection.adapters.register_loader("vector", _RawVector)
 
 

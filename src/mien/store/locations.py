@@ -4,10 +4,10 @@ import os
 import re
 from pathlib import Path
 
-from mien.errors import needs_extra
-from mien.gallery.database import Database
-from mien.gallery.errors import StoreError
-from mien.gallery.sqlite import SQLite
+from mien.errors import StoreError, needs_extra
+from mien.store.database import Database
+from mien.store.migrations import format_of, migrate
+from mien.store.sqlite import SQLite
 
 Location = str | os.PathLike[str]
 
@@ -24,15 +24,19 @@ def is_url(location: Location) -> bool:
     return bool(re.match(r"\s*\w[\w+.-]+:/", os.fspath(location)))
 
 
-def open_database(location: Location | None, create: bool) -> Database:
-    """None means `MIEN_GALLERY` or, failing that, a file in the user's data folder."""
+def open_database(location: Location | None, create: bool, upgrade: bool = True) -> Database:
+    """None means `MIEN_GALLERY` or, failing that, a file in the user's data folder.
+
+    Without `upgrade`, an older format is left as it is.
+    """
+    prepare = migrate if upgrade else format_of
     if location is None:
         location = os.environ.get("MIEN_GALLERY") or data_folder() / "gallery.db"
     text = os.fspath(location)
     if text.startswith(("postgresql://", "postgres://")):
         with needs_extra("postgres"):
-            from mien.gallery.postgres import Postgres
-        return Postgres(text, create)
+            from mien.store.postgres import Postgres
+        return Postgres(text, create, prepare)
     if is_url(text) or "password=" in text or text in ("", ":memory:"):
         raise StoreError("a gallery is a file's path, or a URL that starts with postgresql://")
-    return SQLite(Path(text).expanduser(), create)
+    return SQLite(Path(text).expanduser(), create, prepare)

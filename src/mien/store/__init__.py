@@ -1,0 +1,1 @@
+"""Where galleries are kept: the tables, their migrations, and the two databases that can hold them."""
