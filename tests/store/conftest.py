@@ -1,0 +1,1 @@
+from services import location, postgres  # noqa: F401
