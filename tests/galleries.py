@@ -7,7 +7,6 @@ import numpy as np
 import mien
 from mien.arrays import unit
 from mien.packs.writing import files_of, new_file, write_pack
-from mien.results import Encodings
 
 
 def made_up(like, seed):
@@ -38,8 +37,8 @@ class OtherEngine(mien.Engine):
         usual = self.encoder
 
         def opposite(crops):
-            embeddings, qualities = usual(crops)
-            return Encodings(-embeddings, qualities)
+            reading = usual(crops)
+            return reading._replace(embeddings=-reading.embeddings)
 
         opposite.dimensions, opposite.provider = usual.dimensions, usual.provider
         self.encoder = opposite

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 
 import mien
 from mien import samples
@@ -54,6 +54,38 @@ def test_two_faces_of_one_size_need_a_choice(engine):
     assert sorted(engine.main_face(pair, index).box[0] > 150 for index in (0, 1)) == [False, True]
     with pytest.raises(mien.NoFaceError, match="numbered 0 to 1"):
         engine.main_face(pair, 2)
+
+
+@pytest.mark.parametrize("zoom", [1, 1.5])
+def test_the_main_face_is_the_clear_one_beside_a_blur(engine, zoom):
+    blur = scaled(orl_photo(9), 1.5 * zoom).filter(ImageFilter.GaussianBlur(6 * zoom))
+    pair = scene((460, 300), (scaled(orl_photo(3), 1.5), (20, 20)), (blur, (220, 20)))
+    assert len(engine.detect(pair)) == 2
+    assert engine.main_face(pair).box[0] < 100 and len(engine.usable(engine.detect(pair))) == 1
+
+
+def test_a_blur_stays_the_main_face_beside_a_far_smaller_bystander(engine):
+    blur = scaled(orl_photo(9), 2).filter(ImageFilter.GaussianBlur(8))
+    assert engine.main_face(scene((400, 280), (scaled(orl_photo(3), 0.7), (20, 20)), (blur, (180, 20)))).box[0] > 150
+
+
+def test_a_verdict_says_which_faces_it_compared_and_that_there_were_others(engine, run, tmp_path):
+    pair, alone = tmp_path / "pair.png", tmp_path / "alone.png"
+    scene((320, 180), (scaled(orl_photo(9), 1.25), (20, 20)), (orl_photo(3), (200, 20))).save(pair)
+    orl_photo(3, 2).save(alone)
+    taken, other = engine.verify(pair, alone).faces
+    assert (taken.index, taken.others, other.others) == (0, 1, 0) and taken.box[0] < 100
+    assert "pair.png has 2 faces" in run("verify", pair, alone).out
+    assert run("verify", pair, alone, "--face", 1).code == 0
+
+
+def test_a_face_has_one_embedding_and_quality_whatever_the_call(engine):
+    faces = engine.detect(samples.GROUP)
+    together = engine.encode(np.stack([face.crop for face in faces]))
+    for face, embedding, quality in zip(faces, *together, strict=True):
+        alone = engine.main_face(samples.GROUP, face.index)
+        assert np.array([alone.embedding, embedding]) == pytest.approx(np.array([face.embedding] * 2), abs=1e-6)
+        assert [alone.quality, quality] == pytest.approx([face.quality] * 2, abs=1e-5)
 
 
 def test_a_face_is_followed_into_the_next_frame(engine):

@@ -1,24 +1,27 @@
 """The pipeline: picture -> faces -> aligned crops -> embeddings -> decision."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TypeVar
 
 import numpy as np
 
-from mien.arrays import Floats, Pixels, unit
+from mien.arrays import Floats, Pixels
 from mien.errors import AmbiguousFaceError, MienError, NoFaceError, PackError, PictureError
 from mien.matching.decisions import Matcher, Policy
+from mien.matching.templates import fuse
 from mien.packs.manifest import Pack
 from mien.packs.sources import load_pack
-from mien.results import Encodings, Face, Verdict
+from mien.results import Comparison, Encodings, Face, Pose
 from mien.vision.alignment import align
 from mien.vision.boxes import Detections, Detector, areas
 from mien.vision.cascade import SPREAD_FROM, Cascade
 from mien.vision.encoding import Encoder
+from mien.vision.flaws import flaws_of
 from mien.vision.normalisation import Generator
 from mien.vision.pictures import ImageLike, Picture, read_picture
+from mien.vision.pose import poses
 from mien.vision.runtime import Network, Runtime
 from mien.vision.yunet import YuNet
 
@@ -28,6 +31,9 @@ Result = TypeVar("Result")
 MAX_FACES = 2000
 NEARLY_AS_LARGE = 0.8
 """A second face with this share of the largest one's area makes it unclear which is meant."""
+OUTSHINES = 0.3
+"""A clear face with this share of a blurred one's area is the one that is meant."""
+MOST_RIVALS = 16
 
 
 class Engine:
@@ -72,17 +78,32 @@ class Engine:
         return self.runtime.map(attempt, images)
 
     def main_face(self, image: Source | Face, index: int | None = None) -> Face:
-        """The face that a picture is of: its largest or, with `index`, that one of `detect`'s list."""
+        """The face that a picture is of: its largest usable one or, with `index`, that one of `detect`'s list."""
         if isinstance(image, Face):
             return image
         with self.runtime.job():
             picture = read_picture(image)
-            return self.faces_at(picture, self.locate_main(picture, index))[0]
+            found = self.locate(picture)
+            if not (count := len(found.scores)):
+                raise NoFaceError(f"{picture.name}: no face found")
+            if index is not None:
+                if not 0 <= index < count:
+                    raise NoFaceError(f"{picture.name}: has no face {index}; its faces are numbered 0 to {count - 1}")
+                return self.faces_at(picture, found, [index])[0]
+            sizes = areas(found.boxes)[:MOST_RIVALS]
+            faces = self.faces_at(picture, found, range(np.count_nonzero(sizes >= NEARLY_AS_LARGE * sizes[0])))
+            if any(map(self._is_a_blur, faces)):
+                smaller = range(len(faces), np.count_nonzero(sizes >= OUTSHINES * sizes[0]))
+                faces += self.faces_at(picture, found, smaller)
+        return _largest(self.usable(faces), picture.name)
 
-    def locate_main(self, picture: Picture, index: int | None = None) -> Detections:
-        """Where `main_face` is."""
-        found = self.locate(picture)
-        return found.take([_choose(found, picture.name, index)])
+    def usable(self, faces: Sequence[Face]) -> list[Face]:
+        """One picture's faces, less each mere blur that stands beside a clear face of comparable size."""
+        clear = max((areas(face.box) for face in faces if self.matcher.is_clear(face.quality)), default=0)
+        return [face for face in faces if not (self._is_a_blur(face) and clear >= OUTSHINES * areas(face.box))]
+
+    def _is_a_blur(self, face: Face) -> bool:
+        return "blurred" in face.flaws and not self.matcher.is_clear(face.quality)
 
     def locate(self, picture: Picture, min_score: float | None = None, near: Detections | None = None) -> Detections:
         """Find faces without encoding them, largest first. With `near`, look only around those earlier faces."""
@@ -96,27 +117,34 @@ class Engine:
         sizes = areas(inside)
         return found._replace(boxes=inside).take(np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)])
 
-    def faces_at(self, picture: Picture, found: Detections) -> list[Face]:
-        """Align and encode faces that `locate` found."""
+    def faces_at(self, picture: Picture, found: Detections, which: Sequence[int] | None = None) -> list[Face]:
+        """Align and encode the faces that `locate` found, or those of them that are numbered in `which`."""
+        others = len(found.scores) - 1
+        if which is not None:
+            found = found.take(list(which))
         if not len(found.scores):
             return []
         crops = align(picture, found.landmarks)
-        embeddings, qualities = self.encoder(crops)
+        embeddings, qualities, covered, blurred = self.encoder(crops)
+        angles = [Pose(*pose) for pose in poses(found.landmarks).tolist()]
+        flaws = map(flaws_of, found.boxes, crops, angles, covered.tolist(), blurred.tolist())
+        numbers = range(len(crops)) if which is None else which
         fields = found.boxes, found.landmarks, found.scores.tolist(), qualities.tolist(), embeddings, crops
-        return [Face(*face) for face in zip(*fields, strict=True)]
+        return [Face(*face) for face in zip(*fields, angles, flaws, numbers, [others] * len(crops), strict=True)]
 
     def encode(self, crops: Pixels) -> Encodings:
         """Embeddings and qualities of aligned crops, uint8 RGB (N, 112, 112, 3). Each depends on its crop alone."""
         with self.runtime.job():
-            return self.encoder(crops)
+            return Encodings(*self.encoder(crops)[:2])
 
     def embed(self, crops: Pixels) -> Floats:
         """Unit embeddings (N, D) of aligned crops, uint8 RGB (N, 112, 112, 3)."""
         return self.encode(crops).embeddings
 
-    def verify(self, a: Source | Face, b: Source | Face) -> Verdict:
+    def verify(self, a: Source | Face, b: Source | Face) -> Comparison:
         """Whether two pictures show the same person."""
-        return self.matcher.judge(self.main_face(a).encodings, self.main_face(b).encodings)[0]
+        faces = self.main_face(a), self.main_face(b)
+        return Comparison(**vars(self.matcher.judge(faces[0].encodings, faces[1].encodings)[0]), faces=faces)
 
     def normalize(self, image: Source | Face, *more: Source | Face, style: Source | Face | None = None) -> Pixels:
         """A generated picture of the largest face: frontal, evenly lit and sharp.
@@ -125,7 +153,7 @@ class Engine:
         expression and lighting instead; `normalize(x, style=x)` is the reconstruction of x.
         """
         faces = [self.main_face(each, 0) for each in (image, *more)]
-        identity = unit(np.sum([face.quality**2 * face.embedding for face in faces], axis=0))
+        identity = fuse(Encodings.of(faces)).embeddings[0]
         z = None if style is None else self._generator.style(self.main_face(style, 0).crop)
         return self._generator.draw(identity, z)
 
@@ -146,18 +174,12 @@ def _open_detector(pack: Pack, runtime: Runtime) -> Detector:
     raise PackError(f"the pack '{pack.name}' has a detector of an unknown kind, '{kind}'")
 
 
-def _choose(found: Detections, name: str, index: int | None) -> int:
-    sizes = areas(found.boxes)
-    if not len(sizes):
-        raise NoFaceError(f"{name}: no face found")
-    if index is not None:
-        if not 0 <= index < len(sizes):
-            raise NoFaceError(f"{name}: has no face {index}; its faces are numbered 0 to {len(sizes) - 1}")
-        return index
-    rivals = found.boxes[sizes >= NEARLY_AS_LARGE * sizes[0]]
+def _largest(faces: Sequence[Face], name: str) -> Face:
+    rivals = [face for face in faces if areas(face.box) >= NEARLY_AS_LARGE * areas(faces[0].box)]
     if len(rivals) > 1:
-        places = ", ".join(f"face {i} at ({box[0]:.0f}, {box[1]:.0f})" for i, box in enumerate(rivals[:5]))
+        places = ", ".join(f"face {face.index} at ({face.box[0]:.0f}, {face.box[1]:.0f})" for face in rivals[:5])
+        count = f"{len(rivals)} or more" if len(rivals) == MOST_RIVALS else len(rivals)
         raise AmbiguousFaceError(
-            f"{name}: {len(rivals)} faces are nearly the same size ({places}); say which is meant, or crop the picture"
+            f"{name}: {count} faces are nearly the same size ({places}); say which is meant, or crop the picture"
         )
-    return 0
+    return faces[0]

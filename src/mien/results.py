@@ -9,6 +9,18 @@ import numpy as np
 from mien.arrays import Floats, Pixels
 
 Decision = Literal["same", "different", "unsure"]
+Flaw = Literal["small", "blurred", "dark", "turned", "covered"]
+
+
+class Pose(NamedTuple):
+    """In degrees. Each is positive for a face that looks to the picture's right, looks up, and leans clockwise."""
+
+    yaw: float
+    pitch: float
+    roll: float
+
+
+FRONTAL = Pose(0, 0, 0)
 
 
 class Encoded(Protocol):
@@ -53,6 +65,13 @@ class Face:
     """Unit vector."""
     crop: Pixels = field(repr=False)
     """The aligned 112 x 112 picture that was encoded."""
+    pose: Pose = FRONTAL
+    flaws: tuple[Flaw, ...] = ()
+    """Why the face is poor, if it is."""
+    index: int = 0
+    """Its number among the picture's faces, largest first."""
+    others: int = 0
+    """How many other faces the picture has."""
 
     @property
     def encodings(self) -> Encodings:
@@ -64,13 +83,20 @@ class Verdict:
     """The outcome of comparing two faces."""
 
     decision: Decision
-    """ "unsure" means that a face is too poor for a "no" to mean anything. It is never a match."""
+    """ "unsure" means that the faces are too alike for two people and not alike enough for one. It is never a match."""
     similarity: float
     """Cosine of the two embeddings or, under a learned head, its probability."""
     distance: float
     """Euclidean distance of the two embeddings."""
     threshold: float
     """The similarity that this pair needed to be "same"."""
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison(Verdict):
+    """A verdict on two pictures, and the face that was taken from each."""
+
+    faces: tuple[Face, Face]
 
 
 @dataclass(frozen=True, eq=False)

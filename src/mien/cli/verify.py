@@ -1,5 +1,6 @@
 """`mien verify`: are these the same person?"""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -17,7 +18,7 @@ from mien.results import Face, Verdict
 WORDS = {
     "same": "same person",
     "different": "different people",
-    "unsure": "unsure: a face is too small or blurred to tell",
+    "unsure": "unsure",
 }
 
 
@@ -40,22 +41,33 @@ def command(
         raise MienError("give two photos, or one photo and --name")
     engine = Engine(models, threads, policy)
     first = _face_of(engine, photo, face, "--face")
+    faces = [(photo, first, "--face")]
     sides = {"a": {"file": photo} | face_record(first)}
     if other is not None:
         second = _face_of(engine, other, other_face, "--other-face")
-        verdict = engine.verify(first, second)
+        verdict: Verdict = engine.verify(first, second)
+        faces.append((other, second, "--other-face"))
         sides["b"] = {"file": other} | face_record(second)
     elif name is not None:
         with Gallery(gallery, engine, create=False) as people:
             verdict = people.verify(name, first)
         sides["b"] = {"name": name}
-    report(as_json, verdict_record(verdict) | sides, in_words(verdict))
+    remarks = [remark for each in faces for remark in _remarks(*each, verdict)]
+    report(as_json, verdict_record(verdict) | sides, "; ".join([in_words(verdict), *remarks]))
     raise typer.Exit(exits.DECISIONS[verdict.decision])
 
 
 def in_words(verdict: Verdict) -> str:
     figures = f"similarity {verdict.similarity:.3f}, threshold {verdict.threshold:.3f}, distance {verdict.distance:.3f}"
     return f"{WORDS[verdict.decision]} ({figures})"
+
+
+def _remarks(photo: str, face: Face, option: str, verdict: Verdict) -> Iterator[str]:
+    if face.others:
+        place = f"({face.box[0]:.0f}, {face.box[1]:.0f})"
+        yield f"{photo} has {face.others + 1} faces: this is face {face.index} at {place} ({option} N takes another)"
+    if face.flaws and verdict.decision == "unsure":
+        yield f"the face in {photo} is {' and '.join(face.flaws)}"
 
 
 def _face_of(engine: Engine, photo: str, index: int | None, option: str) -> Face:

@@ -69,7 +69,7 @@ def badly_lit(crop: Pixels, random: Generator) -> Pixels:
     elif kind == "glare":
         light = exposed ** random.uniform(0.6, 1) * random.uniform(0.75, 1.05) * np.sqrt(tint)
     elif kind == "infrared":
-        light = (light @ np.float32([0.85, 0.15, 0]))[..., None].repeat(3, -1) ** random.uniform(0.5, 1)
+        light = (light @ np.array([0.85, 0.15, 0], np.float32))[..., None].repeat(3, -1) ** random.uniform(0.5, 1)
     else:
         grey = light.mean(-1, keepdims=True)
         light = grey + (light - grey) * random.uniform(0, 0.6)

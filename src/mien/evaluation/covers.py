@@ -35,7 +35,7 @@ class _Sketch:
         """Where the head ends, to the left (-1) or the right (1). A turned head reaches further behind its nose."""
         return side * (0.95 + (-0.85 if side == self.side else 0.75) * self.turn)
 
-    def cloth(self, colour: np.ndarray, folds: float) -> Floats:
+    def cloth(self, colour: np.ndarray, folds: float) -> np.ndarray:
         """A colour under uneven light."""
         shades = self.random.normal(0, 0.12, (4, 4)).astype(np.float32)
         shade = 1 + cv2.resize(shades, self.pixels.shape[1::-1], interpolation=cv2.INTER_CUBIC)
@@ -52,7 +52,8 @@ class _Sketch:
             cv2.polylines(cover, corners, False, 255, max(1, round(width * abs(self._unit))), cv2.LINE_AA, SUBPIXELS)
         else:
             cv2.fillPoly(cover, corners, 255, cv2.LINE_AA, SUBPIXELS)
-        self.pixels += cv2.GaussianBlur(cover, (3, 3), 0.7)[..., None] * np.float32(opacity / 255) * (paint - self.pixels)
+        share = cv2.GaussianBlur(cover, (3, 3), 0.7)[..., None] * np.float32(opacity / 255)
+        self.pixels += share * (paint - self.pixels)
 
 
 def _rounded(corners: list[complex]) -> np.ndarray:
@@ -106,9 +107,10 @@ def _sunglasses(face: _Sketch) -> None:
 def _cap(face: _Sketch) -> None:
     random = face.random
     left, right, brim = face.edge(-1) - 0.3, face.edge(1) + 0.3, random.uniform(-0.45, -0.05)
-    face.pixels *= np.clip(1 - random.uniform(0, 0.7) * (1 - (face.places.imag - brim) / 0.7), 0.3, 1)[..., None] ** (
-        abs(face.places.real - (left + right) / 2) < (right - left) / 2
-    )[..., None]
+    face.pixels *= (
+        np.clip(1 - random.uniform(0, 0.7) * (1 - (face.places.imag - brim) / 0.7), 0.3, 1)[..., None]
+        ** (abs(face.places.real - (left + right) / 2) < (right - left) / 2)[..., None]
+    )
     sides = brim + random.uniform(-0.2, 0.25)
     corners = [left + 1j * sides] * 2 + [1j * brim] + [right + 1j * sides] * 2 + [right * 0.8 - 1.8j, left * 0.8 - 1.8j]
     face.paint(_rounded(corners), face.cloth(random.uniform(0, 200) * random.uniform(0.5, 1, 3), 0))
@@ -131,7 +133,7 @@ COVERS: dict[str, Callable[[_Sketch], None]] = {"mask": _mask, "sunglasses": _su
 def covered(pixels: Pixels, landmarks: Floats, random: Generator, *covers: str) -> Pixels:
     """The picture with these of `COVERS` on its face. By default it gets a random one, most often a mask."""
     if not covers:
-        covers = (str(random.choice(list(COVERS)[:2] + ["hand"], p=[0.68, 0.22, 0.1])),)
+        covers = (str(random.choice(["mask", "sunglasses", "hand"], p=[0.68, 0.22, 0.1])),)
         covers += tuple(extra for extra, share in (("sunglasses", 0.05), ("cap", 0.2)) if random.uniform() < share)
     face = _Sketch(pixels, landmarks, random)
     for name in covers:

@@ -83,7 +83,7 @@ class Subjects:
 
     def _central(self, picture: Picture) -> Face | None:
         faces = self.engine.faces_at(picture, self._locate(picture))
-        return self.engine.main_face(faces[0]) if faces else None
+        return faces[0] if faces else None
 
     def _crop(self, picture: Picture) -> Pixels | None:
         found = self._locate(picture)

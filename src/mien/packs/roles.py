@@ -8,6 +8,7 @@ from mien.packs.manifest import Pack, sha256
 Basis = Literal["detector", "encoder", "space", "embeddings"]
 
 SHARP_ENCODER = "fine_encoder"
+ROUTER = "router"
 POPULATION = "population"
 
 ROLES: Mapping[str, Basis] = {
@@ -20,6 +21,8 @@ ROLES: Mapping[str, Basis] = {
     "encoder_float": "encoder",
     "encoder_weights": "encoder",
     SHARP_ENCODER: "encoder",
+    ROUTER: "encoder",
+    "router_weights": "encoder",
     # These serve any encoder whose embeddings lie in the same space.
     "decoder": "space",
     "style_encoder": "space",
@@ -40,5 +43,5 @@ def encoder_key(pack: Pack) -> str:
     spec = pack.spec("encoder")
     how = spec.preprocessing
     feeding = "" if how is None else f"{how.channels} {how.mean:g} {how.std:g}"
-    others = "".join(pack.files[role].sha256 for role in (SHARP_ENCODER,) if role in pack.files)
+    others = "".join(pack.files[role].sha256 for role in (SHARP_ENCODER, ROUTER) if role in pack.files)
     return sha256(f"{spec.sha256}{others} {spec.kind} {feeding}".encode())[:16]

@@ -1,4 +1,10 @@
-"""From aligned crops to embeddings and qualities."""
+"""From aligned crops to embeddings and qualities. Both depend on the crop alone.
+
+The built-in encoder is FAN's two: a router glances at each crop, and sends a sharp one to Enc_H and any other to Enc_L.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -6,27 +12,53 @@ import numpy as np
 from mien.arrays import Floats, Pixels, unit
 from mien.errors import PictureError
 from mien.packs.manifest import Pack
-from mien.packs.roles import SHARP_ENCODER
-from mien.results import Encodings
+from mien.packs.roles import ROUTER, SHARP_ENCODER
 from mien.vision.alignment import CROP_SIDE
 from mien.vision.runtime import CPU, CUDA, FLOAT_ENCODER, Network, Runtime
 
-SOFT_QUALITY = 0.84
-FINE_WEIGHTS = (0.65, 0.85), (0, 0.8)
-"""Qualities, and the fine encoder's share of the embedding at each."""
+SHARP_FROM = 0.74
+"""The legibility from which Enc_H reads a face better than Enc_L does."""
+FACING = (20 / 90, 75 / 90), (1, 0.7)
+"""Two turns, and the share of a person that a face shows at each."""
+POOR_UNDER = 0.6
+MIRRORED_UNDER = 0.84
+BLEND = (0.65, 0.85), (0, 0.8)
+"""In a pack with both encoders and no router: two qualities, and Enc_H's share of the embedding at each."""
 CPU_BATCH = 4
 ACCELERATOR_BATCH = 256
 
 
+class Glance(NamedTuple):
+    """What a router makes of N crops, each (N,)."""
+
+    legibility: Floats
+    """The cosine to expect between Enc_L's embedding and that of a clean picture of the same view."""
+    turn: Floats
+    """The angle between the face's direction and the camera's, as a share of a right angle."""
+    covered: Floats
+    blurred: Floats
+    """Both are log-odds."""
+
+
+class Reading(NamedTuple):
+    """N crops' `Encodings`, and which of the crops are covered and blurred."""
+
+    embeddings: Floats
+    qualities: Floats
+    covered: np.ndarray
+    blurred: np.ndarray
+
+
 class Encoder:
-    """Runs an encoder of kind "mien", whose output's length is the face's quality, or of kind "arcface"."""
+    """Runs an encoder of kind "mien", whose output's length is the crop's legibility, or of kind "arcface"."""
 
     def __init__(self, pack: Pack, runtime: Runtime) -> None:
         self._network, self._runtime = Network(pack, "encoder", runtime), runtime
         if CUDA in runtime.providers and FLOAT_ENCODER in pack.files:
             floats = Network(pack, FLOAT_ENCODER, runtime)
             self._network = floats if floats.provider == CUDA else self._network
-        self._fine = Network(pack, SHARP_ENCODER, runtime) if SHARP_ENCODER in pack.files else None
+        self._sharp = Network(pack, SHARP_ENCODER, runtime) if {SHARP_ENCODER, ROUTER} & set(pack.files) else None
+        self._router = Network(pack, ROUTER, runtime, spread_from=2**31) if ROUTER in pack.files else None
 
     @property
     def provider(self) -> str:
@@ -36,42 +68,57 @@ class Encoder:
     def dimensions(self) -> int:
         return int(self._network.session.get_outputs()[0].shape[-1])
 
-    def __call__(self, crops: Pixels) -> Encodings:
+    def __call__(self, crops: Pixels) -> Reading:
         crops = _checked(crops)
+        read: Callable[[Pixels], Reading] = self._routed if self._router else self._unrouted
+        if len(crops) <= 1:
+            return read(crops)
+        size = CPU_BATCH if CUDA not in self._runtime.providers or self.provider == CPU else ACCELERATOR_BATCH
+        batches = [crops[start : start + size] for start in range(0, len(crops), size)]
+        spread = self._runtime.threads_per_job > 1 and len(batches) >= 2 * self._runtime.threads
+        parts = self._runtime.map(read, batches) if spread else map(read, batches)
+        return Reading(*map(np.concatenate, zip(*parts, strict=True)))
+
+    def _routed(self, crops: Pixels) -> Reading:
+        assert self._router and self._sharp
+        glance = Glance(*self._run(self._router, crops).T)
+        legibility, sharp = glance.legibility.clip(0, 1), glance.legibility >= SHARP_FROM
+        if len(crops) and sharp.all():  # Enc_L is not even loaded until a face needs it.
+            raw = self._run(self._sharp, crops)
+        else:
+            raw = np.empty((len(crops), self.dimensions), np.float32)
+            raw[~sharp] = self._run(self._network, crops[~sharp])
+            legibility[~sharp] = _lengths(raw[~sharp])
+            if sharp.any():
+                raw[sharp] = self._run(self._sharp, crops[sharp])
+        qualities = legibility * np.interp(glance.turn, *FACING).astype(np.float32)
+        return Reading(unit(raw), qualities, glance.covered > 0, glance.blurred > 0)
+
+    def _unrouted(self, crops: Pixels) -> Reading:
         raw = self._run(self._network, crops)
         embeddings = unit(raw)
         if self._network.spec.kind != "mien":
-            return self._blended(Encodings(embeddings, _detail(crops)), crops)
-        qualities = _lengths(raw)
-        (soft,) = np.nonzero(qualities < SOFT_QUALITY)
-        if len(soft):
+            qualities = _detail(crops)
+        else:
+            qualities = _lengths(raw)
+            soft = qualities < MIRRORED_UNDER
             again = self._run(self._network, _mirrored(crops[soft]))
             embeddings[soft] = unit(embeddings[soft] + unit(again))
             qualities[soft] = (qualities[soft] + _lengths(again)) / 2
-        return self._blended(Encodings(embeddings, qualities), crops)
+        if self._sharp:
+            shares = np.interp(qualities, *BLEND).astype(np.float32)
+            some = shares > 0
+            pull = unit(self._run(self._sharp, _mirrored(crops[some]))) - embeddings[some]
+            embeddings[some] = unit(embeddings[some] + shares[some, None] * pull)
+        return Reading(embeddings, qualities, np.zeros(len(crops), bool), qualities < POOR_UNDER)
 
-    def _blended(self, rough: Encodings, crops: Pixels) -> Encodings:
-        """Add the fine encoder's view of each mirror image. It knows only sharp faces, so quality sets its weight."""
-        weights = np.interp(rough.qualities, *FINE_WEIGHTS).astype(np.float32)
-        (rows,) = np.nonzero(weights)
-        if self._fine is None or not len(rows):
-            return rough
-        embeddings = rough.embeddings.copy()
-        fine = unit(self._run(self._fine, _mirrored(_checked(crops)[rows])))
-        embeddings[rows] = unit(embeddings[rows] + weights[rows, None] * (fine - embeddings[rows]))
-        return Encodings(embeddings, rough.qualities)
-
-    def _run(self, network: Network, crops: Pixels) -> Floats:
-        def once(batch: Pixels) -> Floats:
-            return network(network.prepare(batch))[0]
-
-        if len(crops) <= 1:
-            return once(crops) if len(crops) else np.zeros((0, self.dimensions), np.float32)
-        fixed = network.session.get_inputs()[0].shape[0] == 1
-        size = 1 if fixed else CPU_BATCH if network.provider == CPU else ACCELERATOR_BATCH
-        batches = [crops[start : start + size] for start in range(0, len(crops), size)]
-        spread = self._runtime.threads_per_job > 1 and len(batches) >= 2 * self._runtime.threads
-        return np.concatenate(list(self._runtime.map(once, batches) if spread else map(once, batches)))
+    @staticmethod
+    def _run(network: Network, crops: Pixels) -> Floats:
+        if not len(crops):
+            return np.zeros((0, network.session.get_outputs()[0].shape[-1]), np.float32)
+        if len(crops) > 1 and network.session.get_inputs()[0].shape[0] == 1:
+            return np.concatenate([network(network.prepare(crop[None]))[0] for crop in crops])
+        return network(network.prepare(crops))[0]
 
 
 def _lengths(raw: Floats) -> Floats:
@@ -79,7 +126,7 @@ def _lengths(raw: Floats) -> Floats:
 
 
 def _mirrored(crops: Pixels) -> Pixels:
-    return np.asarray(cv2.flip(crops.reshape(-1, CROP_SIDE, 3), 1), np.uint8).reshape(crops.shape)
+    return np.ascontiguousarray(crops[:, :, ::-1])
 
 
 def _checked(crops: Pixels) -> Pixels:

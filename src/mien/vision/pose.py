@@ -12,10 +12,7 @@ _TO_AXES = np.linalg.pinv(_HEAD - _HEAD.mean(0)).astype(np.float32)
 
 
 def poses(landmarks: Floats) -> Floats:
-    """Yaw, pitch and roll (N, 3), in degrees, of the faces whose landmarks (N, 5, 2) are given.
-
-    They are positive for a face that looks to the picture's right, looks up, and leans clockwise.
-    """
+    """The `Pose`s (N, 3) of the faces whose landmarks (N, 5, 2) are given."""
     # The head's own axes, as the picture shows them: the nearest rotation to their least-squares fit.
     left, _, right = np.linalg.svd(_TO_AXES @ landmarks, full_matrices=False)
     across, down, out = (left @ right).transpose(1, 0, 2)

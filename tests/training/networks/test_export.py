@@ -18,7 +18,7 @@ def test_the_shipped_int8_encoder_agrees_with_its_float_weights(engine):
     pictures = Portraits(portraits(), CPU).all_real()
     with torch.no_grad():
         floats = nn.functional.normalize(load_encoder(engine.pack).eval()(pictures)).numpy()
-    int8 = engine.encoder(to_pixels(pictures).numpy(), first=0).embeddings
+    int8 = engine.encoder(to_pixels(pictures).numpy()).embeddings
     assert np.min((floats * int8).sum(1)) > 0.98
 
 
@@ -46,7 +46,7 @@ def test_muons_steps_have_singular_values_near_one():
 def test_the_float_encoder_for_cuda_agrees_with_the_int8_one(engine):
     crops = to_pixels(Portraits(portraits(), CPU).all_real()).numpy()
     (floats,) = Network(engine.pack, FLOAT_ENCODER, engine.runtime)(crops)
-    int8 = engine.encoder(crops, first=0)
+    int8 = engine.encoder(crops)
     assert np.min((unit(floats) * int8.embeddings).sum(1)) > 0.98
     assert np.abs(np.linalg.norm(floats, axis=1) - int8.qualities).max() < 0.03
 

@@ -16,7 +16,7 @@ from mien.engine import Engine
 from mien.errors import AmbiguousFaceError, MienError, NoFaceError, PictureError
 from mien.packs.manifest import sha256
 from mien.progress import with_progress
-from mien.vision.alignment import CROP_SIDE, align
+from mien.vision.alignment import CROP_SIDE
 from mien.vision.pictures import read_picture
 
 CROP_SHAPE = (CROP_SIDE, CROP_SIDE, 3)
@@ -83,7 +83,7 @@ def _cached(index: Path, pixels: Path, key: str) -> list[str | None] | None:
 def _write_crops(photos: Sequence[Path], engine: Engine | None, path: Path) -> list[str | None]:
     def attempt(photo: Path) -> Pixels | str:
         try:
-            return _main_crop(photo, engine) if engine else _as_crop(photo)
+            return engine.main_face(photo).crop if engine else _as_crop(photo)
         except (PictureError, NoFaceError, AmbiguousFaceError) as error:
             return str(error)
 
@@ -95,11 +95,6 @@ def _write_crops(photos: Sequence[Path], engine: Engine | None, path: Path) -> l
             if not isinstance(result, str):
                 file.write(result.tobytes())
     return problems
-
-
-def _main_crop(photo: Path, engine: Engine) -> Pixels:
-    picture = read_picture(photo)
-    return align(picture, engine.locate_main(picture).landmarks)[0]
 
 
 def _as_crop(photo: Path) -> Pixels:
