@@ -2,11 +2,10 @@
 
 python benchmarks/strangers.py LFW/images CFP
 
-Each figure also comes without the gallery's measure of its own likeness.
+Each figure also comes without the gallery's look-alike factor.
 """
 
 import argparse
-import tempfile
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +17,9 @@ from mien.evaluation.datasets import read_aliases, read_people
 from mien.evaluation.degrading import shrunk
 from mien.evaluation.metrics import share_of
 from mien.evaluation.subjects import Subjects
+from mien.matching.decisions import LOOKALIKE_SAMPLE
+from mien.matching.search import search
+from mien.matching.templates import templates_of
 from mien.results import Encodings
 
 DRAWS = 3
@@ -37,12 +39,11 @@ def named(engine, enrolled, strangers, size):
         order = np.random.default_rng(draw).permutation(len(enrolled))
         stored = [enrolled[i] for i in order[:size] if enrolled[i] and engine.matcher.is_clear(enrolled[i].quality)]
         asked = Encodings.of([face for i in order[size:] for face in strangers[i] if face])
-        with tempfile.TemporaryDirectory() as folder, mien.Gallery(f"{folder}/gallery.db", engine) as gallery:
-            gallery.enroll_many([(str(number), face) for number, face in enumerate(stored)], force=True)
-            outcomes["named"] += [best.verdict.decision == "same" for best, *_ in gallery.candidates(asked)]
-        outcomes["named, by size alone"] += list(
-            engine.matcher.accepts(asked, Encodings.of(stored), len(stored)).any(1)
-        )
+        people = dict(enumerate(templates_of(face.encodings) for face in stored))
+        measured = engine.matcher.lookalike_factor(Encodings.of(stored[:LOOKALIKE_SAMPLE]), len(stored))
+        for values, factor in zip(outcomes.values(), (measured, 1), strict=True):
+            answers = search(engine.matcher, asked, people, lookalike_factor=factor)
+            values += [answer.person is not None for answer in answers]
     shares = {key: share_of(np.array(values), independent=len(enrolled) - size) for key, values in outcomes.items()}
     return {"enrolled": len(stored)} | {key: [share.value, share.low, share.high] for key, share in shares.items()}
 

@@ -1,11 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 import mien
 from mien.evaluation.detection import match_boxes, tiled_scenes
 from mien.evaluation.false_matches import false_match_rate
-from mien.evaluation.identification import Photo, drawn_pairs, identification, search
+from mien.evaluation.identification import Photo, drawn_pairs, identification, searches
 from mien.evaluation.subjects import Subjects
+from mien.evaluation.verification import verification
 from mien.vision.boxes import Detections
 from scenes import LANDSCAPE, orl_photo, scaled, scene
 
@@ -38,17 +41,36 @@ def test_a_far_copy_has_a_small_face(subjects, tmp_path):
     assert far.quality < near.quality
 
 
-def test_a_search_names_whom_the_gallery_names(subjects, lax, orl, tmp_path):
-    firsts, seconds = (subjects.of([paths[index] for paths in orl.values()]) for index in (0, 1))
-    stored = [Photo(name, face) for name, face in zip(list(orl)[:15], firsts, strict=False)]
-    probes = [Photo(name, face) for name, face in zip(orl, seconds, strict=True)]
+@pytest.mark.parametrize("photos", [1])
+def test_evaluation_names_whom_the_gallery_names(subjects, lax, orl, tmp_path, photos):
+    stored = [Photo(name, face) for name in list(orl)[:15] for face in subjects.of(orl[name][:photos])]
+    probes = [Photo(name, subjects.of(paths[3:4])[0]) for name, paths in orl.items()]
     with mien.Gallery(tmp_path / "gallery.db", lax) as gallery:
         gallery.enroll_many(stored, force=True)
-        expected = {name: gallery.match([face])[0].name for name, face in probes}
-    named = {each.probe.name: each.closest.name if each.named else None for each in search(lax.matcher, stored, probes)}
-    assert named == expected
+        expected = {name: gallery.match([face])[0] for name, face in probes}
+    found = {each.probe.name: each for each in searches(lax.matcher, stored, probes)}
+    named = {name: each.closest.name if each.named else None for name, each in found.items()}
+    assert named == {name: match.name for name, match in expected.items()}
     assert None in named.values()
     assert any(name not in (None, probe) for probe, name in named.items())
+    own = list(orl)[:15]
+    assert [found[name].similarity for name in own] == pytest.approx([expected[n].similarity for n in own], abs=0.01)
+
+
+def test_a_pack_that_cannot_decide_is_still_ranked(engine, orl):
+    subjects = Subjects(mien.Engine(replace(engine.pack, calibration={})), complain=pytest.fail)
+    (section,) = identification(subjects, {name: paths[:2] for name, paths in list(orl.items())[:4]}, [3])
+    assert section.figures["rank 1"].value == 1
+    assert "strangers named" not in section.figures
+
+
+def test_each_decision_is_counted_for_one_person_and_for_two(subjects, orl):
+    pairs = drawn_pairs({name: paths[:3] for name, paths in list(orl.items())[:10]})
+    figures = next(verification(subjects, "", pairs)).figures
+    decided = [(same, subjects.engine.verify(*subjects.of([a, b])).decision) for a, b, same, _ in pairs]
+    for label, same in (("one person", True), ("two people", False)):
+        for word in ("same", "different", "unsure"):
+            assert figures[f"{label}, decided {word}"].value == pytest.approx(decided.count((same, word)) / 20)
 
 
 def test_false_matches_are_what_verify_decides(subjects, lax, orl):

@@ -19,7 +19,7 @@ HEAD = Head("l1", np.random.default_rng(0).uniform(-6, -2, DIMENSIONS).astype("f
 
 @pytest.fixture(scope="module")
 def pack(tmp_path_factory):
-    calibration = replace(fitted(), heads={"l1": head_line(HEAD, fitted(), population(200, seed=2))})
+    calibration = replace(fitted(), heads={"l1": head_line(HEAD.pair_logits, fitted(), population(200, seed=2))})
     written = pack_with(tmp_path_factory.mktemp("pack"), calibration, head_l1=HEAD.to_bytes(sha256(b"none")))
     return read_manifest(written.folder)
 
@@ -49,7 +49,7 @@ def test_decisions(pack, cosine, quality, decision):
 
 def test_the_threshold_rises_with_the_gallery_and_is_never_looser_than_verify(pack):
     matcher = Matcher(pack, Policy())
-    thresholds = [matcher.thresholds(*pair(0.5), among).item() for among in (None, 0, 50, 51, 3000, 10**12)]
+    thresholds = [matcher.thresholds(*pair(0.5), count).item() for count in (None, 0, 50, 51, 3000, 10**12)]
     assert thresholds[0] == thresholds[1] == thresholds[2] < thresholds[3] < thresholds[4] < thresholds[5] < 1
 
 
@@ -79,7 +79,7 @@ def test_an_uncalibrated_pack_decides_only_by_a_raw_threshold(pack, policy):
     assert not Matcher(bare, Policy()).can_decide
     with pytest.raises(PackError, match="mien calibrate"):
         Matcher(bare, Policy()).judge(A, B)
-    decisions = [Matcher(bare, policy).judge(*pair(cosine), among=10**6)[0].decision for cosine in (0.49, 0.51)]
+    decisions = [Matcher(bare, policy).judge(*pair(cosine), comparisons=10**6)[0].decision for cosine in (0.49, 0.51)]
     assert decisions == ["different", "same"]
 
 
@@ -91,7 +91,7 @@ def test_an_uncalibrated_head_says_so(pack):
 def test_a_published_threshold_is_used_as_it_is_and_raised_for_galleries_and_poor_faces(pack):
     matcher = Matcher(replace(pack, calibration={"published_threshold": 0.363}), Policy())
     assert matcher.thresholds(*pair(0)).item() == pytest.approx(0.363)
-    assert matcher.thresholds(*pair(0), among=1000).item() > 0.45
+    assert matcher.thresholds(*pair(0), comparisons=1000).item() > 0.45
     assert matcher.thresholds(pair(0, 0.4)[1], pair(0, 0.4)[1]).item() > 0.8
 
 

@@ -68,18 +68,21 @@ class Calibration:
     kinds: Floats | None = None
     """(2, D + 1, 1 + K): each population's mean, then a direction for each kind. The last row is subtracted."""
 
-    def thresholds(self, a: Encodings, b: Encodings, rate: float, every_pair: bool = False) -> Floats:
-        """The cosine that strangers like these reach at `rate`: (N,) for pairs (a[i], b[i]), or else (A, B)."""
+    def thresholds(self, a: Encodings, b: Encodings, rate: float | Floats, every_pair: bool = False) -> Floats:
+        """The cosine that strangers like these reach at `rate`: (N,) for pairs (a[i], b[i]), or else (A, B).
+
+        `rate` is one for all, or one for each pair.
+        """
         both = self.traits(Encodings.joined([a, b]))
         of_a, of_b = both.take(slice(len(a.qualities))), both.take(slice(len(a.qualities), None))
-        rarity = math.log(self.tail_rate * self.margin / rate)
-        reach = 2 * rarity / (1 + np.sqrt(1 + 4 * max(rarity, 0) * self.curvature))
         tails = self.unclear(a.qualities[:, None] if every_pair else a.qualities, b.qualities)
         if every_pair:
             location, log_scale = np.choose(tails, [_grid(weights, of_a, of_b) for weights in self.weights])
         else:
             location, log_scale = self._tail(tails, of_a, of_b)
-        return np.tanh(self.stretch[tails] * (location + reach[tails] * np.exp(log_scale)))
+        rarity = np.log(self.tail_rate * self.margin / rate, dtype=np.float32)
+        reach = 2 * rarity / (1 + np.sqrt(1 + 4 * np.maximum(rarity, 0) * self.curvature[tails]))
+        return np.tanh(self.stretch[tails] * (location + reach * np.exp(log_scale)))
 
     def rarities(self, faces: Encodings, first: np.ndarray, second: np.ndarray, cosines: Floats) -> Floats:
         """The inverse of `thresholds`: -log of the rate at which each pair of `faces` would just pass."""

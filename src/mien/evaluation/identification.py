@@ -1,23 +1,24 @@
-"""1:K on a folder of people, with one photo enrolled a person."""
+"""1:K on a folder of people, through the search that a gallery uses."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mien.calibration.likeness import MOST_SAMPLED
 from mien.evaluation.datasets import FOLDS, Pair, People
 from mien.evaluation.findings import Figure, Mistake, Section
 from mien.evaluation.metrics import share_of
 from mien.evaluation.subjects import Subjects
-from mien.matching.decisions import Matcher
+from mien.matching.decisions import LOOKALIKE_SAMPLE, Matcher
+from mien.matching.search import search
+from mien.matching.templates import templates_of
 from mien.results import Encodings, Face
 
 GALLERY_SIZES = (20, 500, 1000, 3000)
 RANKS = (1, 5, 10)
 DRAWS = 10
 ENROLMENTS = 50_000
-PROBES_AT_A_TIME = 256
 MOST_PAIRS = 10_000
 WORST = 12
 
@@ -30,10 +31,10 @@ class Photo(NamedTuple):
 class Search(NamedTuple):
     probe: Photo
     closest: Photo | None = None
-    score: float = -np.inf
+    similarity: float = -np.inf
     named: bool = False
     rank: float = np.inf
-    """Of the probe's own person, if enrolled."""
+    """Of the probe's own person, if among the closest few."""
 
     @property
     def is_right(self) -> bool:
@@ -64,6 +65,10 @@ def identification(
     faces = iter(subjects.of([path for paths in people.values() for path in paths]))
     albums = [[Photo(name, next(faces)) for _ in paths] for name, paths in people.items()]
     twins = {(a, b) for names in aliases for a in names for b in names if a != b}
+    matcher = ranker = subjects.engine.matcher
+    if not matcher.can_decide:
+        # Ranks are the same under any threshold.
+        ranker = Matcher(subjects.engine.pack, replace(matcher.policy, threshold=0.5))
     for size in sizes or [size for size in GALLERY_SIZES if size <= 0.75 * len(albums)] or [len(albums) // 2]:
         random = np.random.default_rng(size)
         known: list[Search] = []
@@ -77,40 +82,40 @@ def identification(
             gallery, probes = [photos[0] for photos in picks], [photos[1] for photos in picks if photos[1:]]
             enrolled = {photo.name for photo in gallery}
             not_strangers = {a for a, b in twins if b in enrolled}
-            for each in search(subjects.engine.matcher, gallery, probes + others):
+            for each in searches(ranker, gallery, probes + others):
                 name = each.probe.name
                 (known if name in enrolled else in_disguise if name in not_strangers else strangers).append(each)
-        yield _section(subjects.engine.matcher, size, known, strangers, in_disguise)
+        yield _section(matcher, size, known, strangers, in_disguise)
 
 
-def search(matcher: Matcher, gallery: list[Photo], probes: list[Photo]) -> Iterator[Search]:
-    """As `Gallery.identify` decides: poor faces are not enrolled, and the closest face that passes is named."""
-    stored = [(photo, photo.face) for photo in gallery if photo.face and matcher.is_clear(photo.face.quality)]
-    asked = [(photo, photo.face) for photo in probes if photo.face and stored]
-    yield from (Search(photo) for photo in probes if not (photo.face and stored))
-    encodings = Encodings.of([face for _, face in stored])
-    likeness = matcher.likeness(encodings.take(slice(MOST_SAMPLED)), len(stored))
-    places = {photo.name: place for place, (photo, _) in enumerate(stored)}
-    for start in range(0, len(asked), PROBES_AT_A_TIME):
-        photos, faces = zip(*asked[start : start + PROBES_AT_A_TIME], strict=True)
-        queries = Encodings.of(faces)
-        scores = matcher.scores(queries.embeddings, encodings.embeddings, every_pair=True)
-        passes = np.zeros(scores.shape, bool)
-        sizes = np.array([matcher.among(len(stored), likeness, quality) for quality in queries.qualities])
-        for among in np.unique(sizes).tolist() if matcher.can_decide else ():
-            passes[sizes == among] = matcher.accepts(queries.take(sizes == among), encodings, among)
-        named = np.asarray(passes.any(1))
-        chosen = np.where(passes | ~named[:, None], scores, -np.inf).argmax(1)
-        for photo, row, best, is_named in zip(photos, scores, chosen, named.tolist(), strict=True):
-            rank = float(np.sum(row >= row[places[photo.name]])) if photo.name in places else np.inf
-            yield Search(photo, stored[best][0], float(row.max()), is_named, rank)
+def searches(matcher: Matcher, gallery: Sequence[Photo], probes: Sequence[Photo]) -> Iterator[Search]:
+    """What a gallery of these photos says of each probe alone. As there, poor faces are not enrolled."""
+    enrolled: dict[str, list[Face]] = {}
+    for name, face in gallery:
+        if face and matcher.is_clear(face.quality):
+            enrolled.setdefault(name, []).append(face)
+    yield from (Search(photo) for photo in probes if not (photo.face and enrolled))
+    if not enrolled:
+        return
+    people = {name: templates_of(Encodings.of(faces)) for name, faces in enrolled.items()}
+    sample = Encodings.of([faces[0] for faces in enrolled.values()][:LOOKALIKE_SAMPLE])
+    factor = matcher.lookalike_factor(sample, len(people))
+    # A stranger has no rank, so one candidate will do.
+    for is_enrolled, top in ((True, max(RANKS)), (False, 1)):
+        asked = [(photo, photo.face) for photo in probes if photo.face and (photo.name in people) == is_enrolled]
+        answers = search(matcher, Encodings.of([face for _, face in asked]), people, lookalike_factor=factor, top=top)
+        for (probe, _), (person, _, candidates) in zip(asked, answers, strict=True):
+            names = [candidate.person for candidate in candidates]
+            closest, rank = person or names[0], names.index(probe.name) + 1 if probe.name in names else np.inf
+            similarity = candidates[0].verdict.similarity
+            yield Search(probe, Photo(closest, enrolled[closest][0]), similarity, person is not None, rank)
 
 
 def _section(
     matcher: Matcher, size: int, known: list[Search], strangers: list[Search], in_disguise: list[Search]
 ) -> Section:
-    def rate(searches: list[Search], outcomes: list[bool]) -> Figure:
-        return share_of(np.array(outcomes), independent=len({each.probe.name for each in searches}))
+    def rate(asked: list[Search], outcomes: list[bool]) -> Figure:
+        return share_of(np.array(outcomes), independent=len({each.probe.name for each in asked}))
 
     figures = {}
     if matcher.can_decide and strangers:
@@ -122,8 +127,8 @@ def _section(
         figures["enrolled people named"] = rate(known, [each.named and each.is_right for each in known])
         figures["enrolled people misnamed"] = rate(known, [each.named and not each.is_right for each in known])
     if known and strangers:
-        bar = np.quantile([each.score for each in strangers], 0.99, method="higher")
-        found = [each.rank == 1 and each.score > bar for each in known]
+        bar = np.quantile([each.similarity for each in strangers], 0.99, method="higher")
+        found = [each.rank == 1 and each.similarity > bar for each in known]
         figures["enrolled people named, at the fixed threshold that names 1% of strangers"] = rate(known, found)
     if known:
         figures |= {f"rank {k}": rate(known, [each.rank <= k for each in known]) for k in RANKS if k < size}
@@ -133,9 +138,9 @@ def _section(
 
 def _worst(strangers: list[Search]) -> list[Mistake]:
     mistakes: dict[frozenset[str], Mistake] = {}
-    for probe, closest, score, *_ in sorted((s for s in strangers if s.named), key=lambda s: -s.score):
+    for probe, closest, similarity, *_ in sorted((s for s in strangers if s.named), key=lambda s: -s.similarity):
         if closest and closest.face and probe.face:
-            caption = f"{probe.name} named as {closest.name}, {score:.2f}"
+            caption = f"{probe.name} named as {closest.name}, {similarity:.2f}"
             mistake = Mistake(caption, [probe.face.crop, closest.face.crop])
             mistakes.setdefault(frozenset((probe.name, closest.name)), mistake)
     return list(mistakes.values())[:WORST]

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from typing import get_args
 
 import numpy as np
 
@@ -20,7 +21,7 @@ from mien.evaluation.metrics import (
 )
 from mien.evaluation.subjects import Subjects, short_name
 from mien.matching.decisions import Matcher
-from mien.results import Encodings, Face
+from mien.results import Decision, Encodings, Face
 
 FACE_WIDTHS = (0, 16, 24, 32, 48, 64, 96, 128, 256, np.inf)
 WORST = 6
@@ -69,10 +70,8 @@ def _section(
         accepted = float(true_accepts(genuine, impostor, 1 / one_in))
         figures[f"true accepts at 1 false accept in {one_in:,}"] = share(accepted * len(genuine), len(genuine))
     if matcher.can_decide:
-        figures["one person, decided same"] = share_of(decisions[same] == "same")
-        figures["one person, decided different"] = share_of(decisions[same] == "different")
-        figures["two people, decided same"] = share_of(decisions[~same] == "same")
-        figures["decided unsure"] = share_of(decisions == "unsure")
+        for label, which in (("one person", same), ("two people", ~same)):
+            figures |= {f"{label}, decided {word}": share_of(decisions[which] == word) for word in get_args(Decision)}
     figures["pairs that lack a face (errors)"] = Figure(len(pairs) - len(found))
     if not in_full:
         return Section(title, about, figures)

@@ -20,6 +20,7 @@ from mien.arrays import Floats, unit
 from mien.matching.decisions import Matcher, Policy
 from mien.matching.linking import cosine_matcher
 from mien.matching.neighbours import Indices, lengths, nearest
+from mien.matching.templates import fusion_weights
 from mien.packs.manifest import Pack
 from mien.results import Encodings
 
@@ -57,15 +58,20 @@ def group_faces(faces: Encodings, photos: Indices, pack: Pack, policy: Policy) -
 
 
 class _Groups:
-    """Every face starts as a group. A group is known by its root, the row that holds its sums."""
+    """Every face starts as a group. A group is known by its root, the row that holds its sums.
+
+    The sums are those of `fuse`, kept as the groups grow.
+    """
 
     def __init__(self, faces: Encodings, photos: Indices, for_means: Matcher, for_averages: Matcher) -> None:
         self.members: list[dict[int, int]] = [{photo: face} for face, photo in enumerate(photos.tolist())]
         """For each root, its face in each of its photos."""
         self._faces, self._for_means, self._for_averages = faces, for_means, for_averages
         self._parents = list(range(len(photos)))
-        self._sums = faces.embeddings.astype(np.float32)
-        self._quality_sums = faces.qualities.astype(np.float32)
+        self._weights = fusion_weights(faces.qualities.astype(np.float32))
+        self._weight_sums: Floats = self._weights.copy()
+        self._sums = np.multiply(faces.embeddings, self._weights[:, None], dtype=np.float32)
+        self._quality_sums: Floats = np.multiply(faces.qualities, self._weights, dtype=np.float32)
         self._sizes = np.ones(len(photos), np.float32)
         self._grown: set[int] = set()
 
@@ -78,9 +84,8 @@ class _Groups:
                 continue
             # Either may have grown since the link was found, so it is tested on what they are now.
             a, b = self._sums[one], self._sums[other]
-            total = float(a @ b)
-            needed = max(for_means * math.sqrt((a @ a) * (b @ b)), for_pairs * self._sizes[one] * self._sizes[other])
-            if total >= needed:
+            weight = self._weight_sums[one] * self._weight_sums[other]
+            if a @ b >= max(for_means * math.sqrt((a @ a) * (b @ b)), for_pairs * weight):
                 self._join(*sorted((one, other), key=self._sizes.__getitem__, reverse=True))
 
     def remaining(self, roots: Indices) -> tuple[Indices, Indices]:
@@ -99,7 +104,7 @@ class _Groups:
     def _links(self, queries: Indices, roots: Indices, groups: int) -> Iterator[tuple[int, int, float, float]]:
         """Neighbours that pass both tests, the strongest first, each pair with its two thresholds."""
         one, other, cosines = nearest(self._sums, queries, roots)
-        agreement = lengths(self._sums) / self._sizes
+        agreement = lengths(self._sums) / self._weight_sums
         order = np.argsort(-cosines, kind="stable")
         for start in range(0, len(order), PAIRS_AT_ONCE):
             part = order[start : start + PAIRS_AT_ONCE]
@@ -107,15 +112,15 @@ class _Groups:
             for_means, for_pairs = np.empty(len(part), np.float32), self._for_averages.thresholds(a, b)
             doublings = np.log2(np.maximum(self._sizes[one[part]], self._sizes[other[part]])).astype(int)
             for doubling in np.unique(doublings).tolist():
-                alike, among = doublings == doubling, min(groups, len(self._sizes) >> doubling)
-                for_means[alike] = self._for_means.thresholds(a.take(alike), b.take(alike), among)
+                alike, comparisons = doublings == doubling, min(groups, len(self._sizes) >> doubling)
+                for_means[alike] = self._for_means.thresholds(a.take(alike), b.take(alike), comparisons)
             average = cosines[part] * agreement[one[part]] * agreement[other[part]]
             passed = (cosines[part] >= for_means) & (average >= for_pairs)
             columns = one[part], other[part], for_means, for_pairs
             yield from zip(*(column[passed].tolist() for column in columns), strict=True)
 
     def _means(self, roots: Indices) -> Encodings:
-        return Encodings(unit(self._sums[roots]), self._quality_sums[roots] / self._sizes[roots])
+        return Encodings(unit(self._sums[roots]), self._quality_sums[roots] / self._weight_sums[roots])
 
     def _root(self, face: int) -> int:
         while self._parents[face] != face:
@@ -129,15 +134,17 @@ class _Groups:
             return
         self._parents[smaller] = larger
         self._grown.add(larger)
-        for totals in (self._sums, self._quality_sums, self._sizes):
+        for totals in (self._sums, self._quality_sums, self._weight_sums, self._sizes):
             totals[larger] += totals[smaller]
         for photo in shared:
             rivals = [kept[photo], added[photo]]
             fits: Floats = self._faces.embeddings[rivals] @ self._sums[larger]
             added[photo] = rivals[int(fits.argmax())]
             loser = rivals[1 - int(fits.argmax())]
-            self._sums[larger] -= self._faces.embeddings[loser]
-            self._quality_sums[larger] -= self._faces.qualities[loser]
+            weight = self._weights[loser]
+            self._sums[larger] -= weight * self._faces.embeddings[loser]
+            self._quality_sums[larger] -= weight * self._faces.qualities[loser]
+            self._weight_sums[larger] -= weight
             self._sizes[larger] -= 1
         kept.update(added)
         self.members[smaller] = {}

@@ -1,4 +1,10 @@
-"""From two encodings to "same", "different" or "unsure"."""
+"""From a similarity to "same", "different" or "unsure".
+
+1. The policy's error rate is shared among a search's comparisons: `Policy.pair_rate`, `Matcher.search_rates`.
+2. The calibration gives the score that strangers with such faces reach at that rate, which is raised for a mean of
+   several faces: `Matcher._needed`.
+3. A pair that reaches it is "same". Any other is "different" if both faces are clear, or else "unsure".
+"""
 
 import math
 from dataclasses import dataclass
@@ -16,6 +22,8 @@ from mien.packs.manifest import Pack
 from mien.results import Decision, Encodings, Verdict
 
 LOOKALIKE_SAMPLE = MOST_SAMPLED
+ORDINARY_STRANGERS = 0.05
+"""The false-match rate at which even a sharp face must fail to match a person, to be plainly someone else."""
 UNREACHABLE_COSINE = 1.01
 UNREACHABLE_LOGIT = 1e30
 
@@ -54,9 +62,9 @@ class Policy:
     def is_raw(self) -> bool:
         return self.threshold is not None or self.max_distance is not None
 
-    def pair_rate(self, among: int | None) -> float:
-        """The false-match rate that each comparison may have, in a search of `among` faces or (None) in a 1:1 check."""
-        return min(self.false_match_rate, 1 if among is None else self.stranger_rate / max(among, 1))
+    def pair_rate(self, comparisons: float | None) -> float:
+        """The false-match rate that each of a search's comparisons may have, or (None) a 1:1 check."""
+        return min(self.false_match_rate, 1 if comparisons is None else self.stranger_rate / max(comparisons, 1))
 
 
 class Matcher:
@@ -77,67 +85,69 @@ class Matcher:
         calibration = self._calibration
         return self.policy.is_raw or (calibration is not None and self.policy.head in (None, *calibration.heads))
 
+    def is_clear(self, quality: float) -> bool:
+        """Whether a face is good enough to enrol, and for a "no" about it to mean something."""
+        return bool(quality >= (self._calibration.clear if self._calibration else USUAL_CLEAR))
+
+    def refusal(self, quality: float) -> Decision:
+        """The decision on a pair that is no match, from the quality of its poorer face."""
+        return "different" if self.is_clear(quality) else "unsure"
+
     def scores(self, a: Floats, b: Floats, every_pair: bool = False) -> Floats:
         """The score (N,) of each pair of embeddings (a[i], b[i]) or, for every pair, (A, B)."""
         if self._head:
             return self._head.logits(a, b) if every_pair else self._head.pair_logits(a, b)
         return a @ b.T if every_pair else np.vecdot(a, b)
 
-    def thresholds(self, a: Encodings, b: Encodings, among: int | None = None) -> Floats:
+    def thresholds(self, a: Encodings, b: Encodings, comparisons: float | None = None) -> Floats:
         """The similarity (N,) that each pair (a[i], b[i]) needs. A side with one face pairs with all of the other.
 
-        `among` is the number of stored faces that were searched, or None for a 1:1 comparison.
+        `comparisons` is how many share the stranger rate, or None for a 1:1 check.
         """
-        return self._as_similarity(self._needed(a, b, self.policy.pair_rate(among)))
+        return self._as_similarity(self._needed(a, b, self.policy.pair_rate(comparisons)))
 
-    def judge(self, a: Encodings, b: Encodings, among: int | None = None) -> list[Verdict]:
+    def judge(self, a: Encodings, b: Encodings, comparisons: float | None = None) -> list[Verdict]:
         """A verdict on each pair; the arguments are those of `thresholds`."""
-        return self._verdicts(a, b, self._needed(a, b, self.policy.pair_rate(among)))
+        return self._verdicts(a, b, self._needed(a, b, self.policy.pair_rate(comparisons)))
 
-    def judge_templates(
-        self, faces: Encodings, templates: Templates, rows: np.ndarray, columns: np.ndarray, rates: np.ndarray
-    ) -> list[Verdict]:
-        """A verdict on each pair (faces[rows[i]], templates[columns[i]]), at its own false-match rate."""
-        a, b = faces.take(rows), Encodings(*templates[:2]).take(columns)
-        needed = np.empty(len(rates), np.float32)
-        for rate in set(rates.tolist()):
-            needed[rates == rate] = self._needed(a.take(rates == rate), b.take(rates == rate), rate)
-        return self._verdicts(a, b, needed)
+    def accepts(self, a: Encodings, b: Encodings, comparisons: float | None = None) -> np.ndarray:
+        """Whether `judge` would call each of `a` the same as each of `b`, as (A, B)."""
+        needed = self._needed(a, b, self.policy.pair_rate(comparisons), every_pair=True)
+        return self.scores(a.embeddings, b.embeddings, every_pair=True) >= needed
 
-    def search_rates(self, qualities: Floats, comparisons: float, lookalike_factor: float) -> np.ndarray:
-        """The false-match rate that each comparison may have, for queries of these qualities."""
-        return np.array([self.policy.pair_rate(self.among(comparisons, lookalike_factor, q)) for q in qualities])
+    def judge_templates(self, faces: Encodings, templates: Templates, rates: Floats) -> list[Verdict]:
+        """A verdict on each pair (faces[i], templates[i]), at its own false-match rate."""
+        means = templates.encodings
+        return self._verdicts(faces, means, self._needed(faces, means, rates, templates.lengths))
 
     def is_plainly_another(self, face: Encodings, person: Templates) -> bool:
-        """Whether one clear face is no more like any of a person's templates than most strangers are."""
+        """Whether one clear face is no more like any of a person's templates than most strangers are.
+
+        This claims more than "different" does, which a true profile or an old photo often gets.
+        """
         if self._calibration is None or not len(person.lengths) or not self.is_clear(face.qualities[0]):
             return False
-        usual = self._calibration.thresholds(face, Encodings(*person[:2]), 0.2)
-        return bool(np.all(person.embeddings @ face.embeddings[0] < usual))
+        ordinary = self._calibration.thresholds(face, person.encodings, ORDINARY_STRANGERS)
+        # One person's faces score lower the less they show, so the bar falls with their qualities.
+        return bool(np.all(person.embeddings @ face.embeddings[0] < ordinary * face.qualities * person.qualities))
 
     def lookalike_factor(self, sample: Encodings, people: int) -> float:
-        return self.likeness(sample, people)
+        """How much more often than the calibration expects a gallery's people match one another.
 
-    def _verdicts(self, a: Encodings, b: Encodings, needed: Floats) -> list[Verdict]:
-        scores = self.scores(a.embeddings, b.embeddings)
-        differences = a.embeddings - b.embeddings
-        columns = (
-            scores >= needed,
-            np.minimum(a.qualities, b.qualities),
-            self._as_similarity(scores),
-            np.sqrt(np.vecdot(differences, differences)),
-            self._as_similarity(needed),
-        )
-        verdicts = []
-        for passes, quality, *figures in zip(*(column.tolist() for column in columns), strict=True):
-            decision: Decision = "same" if passes else "different" if self.is_clear(quality) else "unsure"
-            verdicts.append(Verdict(decision, *figures))
-        return verdicts
+        `sample` has one face of each of up to LOOKALIKE_SAMPLE of them.
+        """
+        calibration = None if self.policy.is_raw else self._calibration
+        return likeness(calibration, sample, people) if calibration else 1
 
-    def accepts(self, a: Encodings, b: Encodings, among: int | None = None) -> np.ndarray:
-        """Whether `judge` would call each of `a` the same as each of `b`, as (A, B)."""
-        needed = self._needed(a, b, self.policy.pair_rate(among), every_pair=True)
-        return self.scores(a.embeddings, b.embeddings, every_pair=True) >= needed
+    def search_rates(self, qualities: Floats, comparisons: float, lookalike_factor: float) -> Floats:
+        """The false-match rate (N,) that each person in a search is allowed, for queries of these qualities."""
+        factors = [lookalike_factor] * len(qualities)
+        if lookalike_factor < 1 and (calibration := self._calibration):
+            # A gallery shows what good faces do. It says less of a soft one, and nothing of an unclear one.
+            good = max(calibration.quality_knots[1], calibration.clear + 1e-3)
+            trust = np.interp(qualities, [calibration.blank, good], [0, 1]) * (qualities >= calibration.clear)
+            factors = (lookalike_factor**trust).tolist()
+        return np.array([self.policy.pair_rate(comparisons * factor) for factor in factors], np.float32)
 
     def likeness(self, sample: Encodings, people: int) -> float:
         """How much more often than the calibration expects a gallery's people match, from a face each of some."""
@@ -152,16 +162,14 @@ class Matcher:
             likeness **= float(np.interp(quality, [calibration.blank, good], [0, 1])) * self.is_clear(quality)
         return math.ceil(faces * likeness)
 
-    def is_clear(self, quality: float) -> bool:
-        """Whether a face is good enough to enrol, and for a "no" about it to mean something."""
-        return bool(quality >= (self._calibration.clear if self._calibration else USUAL_CLEAR))
-
     @cached_property
     def _calibration(self) -> Calibration | None:
         return load_calibration(self._pack)
 
-    def _needed(self, a: Encodings, b: Encodings, rate: float, every_pair: bool = False) -> Floats:
-        """The score that each pair needs."""
+    def _needed(
+        self, a: Encodings, b: Encodings, rate: float | Floats, lengths: Floats | None = None, every_pair: bool = False
+    ) -> Floats:
+        """The score that each pair needs. With `lengths`, each of `b` is a template."""
         policy, calibration = self.policy, self._calibration
         poorer = np.minimum(a.qualities[:, None] if every_pair else a.qualities, b.qualities)
         if policy.max_distance is not None:
@@ -176,10 +184,28 @@ class Matcher:
                 "make one with `mien calibrate`, or give a raw threshold"
             )
         needed, unreachable = calibration.thresholds(a, b, rate, every_pair), UNREACHABLE_COSINE
+        if lengths is not None:
+            # Scaling a mean back to length 1 raises a look-alike's score by up to 1 / length, and an unrelated face's
+            # not at all. The highest strangers owe their scores partly to each, so this takes the geometric middle.
+            needed = np.tanh(np.arctanh(needed.clip(max=1 - 1e-6)) / np.sqrt(lengths))
         if policy.head:
             intercept, slope = calibration.heads[policy.head]
             needed, unreachable = (intercept - slope * np.sqrt(2 - 2 * needed)).astype(np.float32), UNREACHABLE_LOGIT
         return np.where(poorer < calibration.blank, np.float32(unreachable), needed)
+
+    def _verdicts(self, a: Encodings, b: Encodings, needed: Floats) -> list[Verdict]:
+        scores, differences = self.scores(a.embeddings, b.embeddings), a.embeddings - b.embeddings
+        columns = (
+            scores >= needed,
+            np.minimum(a.qualities, b.qualities),
+            self._as_similarity(scores),
+            np.sqrt(np.vecdot(differences, differences)),
+            self._as_similarity(needed),
+        )
+        return [
+            Verdict("same" if passes else self.refusal(quality), similarity, distance, threshold)
+            for passes, quality, similarity, distance, threshold in zip(*(c.tolist() for c in columns), strict=True)
+        ]
 
     def _as_similarity(self, scores: Floats) -> Floats:
         return probability(scores) if self._head else scores

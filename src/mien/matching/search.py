@@ -78,11 +78,12 @@ def search(
 
 def verify_person(matcher: Matcher, query: Encodings, person: Templates) -> Verdict:
     """Whether one face is of this person, who must have a face, at the policy's false-match rate."""
-    return _closest(matcher, query, {None: person}, np.array([matcher.policy.false_match_rate]), 1)[0][0].verdict
+    rates = np.array([matcher.policy.false_match_rate], np.float32)
+    return _closest(matcher, query, {None: person}, rates, 1)[0][0].verdict
 
 
 def _closest(
-    matcher: Matcher, queries: Encodings, people: Mapping[Key, Templates], rates: np.ndarray, count: int
+    matcher: Matcher, queries: Encodings, people: Mapping[Key, Templates], rates: Floats, count: int
 ) -> list[list[Candidate[Key]]]:
     """Each query's closest people, judged by their closest template. `rates` (Q,) is what each person is allowed."""
     keys = [key for key, person in people.items() if len(person.lengths)]
@@ -97,7 +98,8 @@ def _closest(
         owners, columns = _best(scores, sizes, count)
         rows = np.arange(start, start + len(scores)).repeat(count)
         # Each of a person's templates is a chance of a false match, so they share the person's rate.
-        verdicts = matcher.judge_templates(queries, templates, rows, columns, rates[rows] / sizes[owners])
+        shares = np.divide(rates[rows], sizes[owners], dtype=np.float32)
+        verdicts = matcher.judge_templates(queries.take(rows), templates.take(columns), shares)
         flat = [Candidate(keys[owner], verdict) for owner, verdict in zip(owners.tolist(), verdicts, strict=True)]
         found += [flat[first : first + count] for first in range(0, len(flat), count)]
     return found
@@ -127,4 +129,4 @@ def _refusal(matcher: Matcher, queries: Encodings, row: int, candidates: list[Ca
     verdict = candidates[0].verdict
     if verdict.decision != "same":
         return verdict
-    return replace(verdict, decision="different" if matcher.is_clear(queries.qualities[row]) else "unsure")
+    return replace(verdict, decision=matcher.refusal(queries.qualities[row]))

@@ -28,6 +28,18 @@ class Templates(NamedTuple):
     def joined(cls, parts: Iterable["Templates"]) -> "Templates":
         return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
+    @property
+    def encodings(self) -> Encodings:
+        return Encodings(self.embeddings, self.qualities)
+
+    def take(self, which: np.ndarray) -> "Templates":
+        return Templates(self.embeddings[which], self.qualities[which], self.lengths[which])
+
+
+def fusion_weights(qualities: Floats) -> Floats:
+    """How much each face counts in a mean. None counts for nothing, so that blank faces have a mean too."""
+    return np.square(qualities) + np.float32(1e-6)
+
 
 def fuse(faces: Encodings) -> Encodings:
     """One encoding from one or more of the same person: their mean, weighted by quality squared.
@@ -35,7 +47,7 @@ def fuse(faces: Encodings) -> Encodings:
     Its quality is the weighted mean of theirs, and no more. Frames of one video share their blur, pose and light, so a
     fused poor face drifts towards strangers as its frames do, and must meet the same threshold.
     """
-    return Encodings(*_mean(faces)[:2])
+    return _mean(faces).encodings
 
 
 def templates_of(faces: Encodings) -> Templates:
@@ -54,7 +66,7 @@ def templates_of(faces: Encodings) -> Templates:
 
 
 def _mean(faces: Encodings) -> Templates:
-    weights = np.square(faces.qualities[None]) + np.float32(1e-6)
+    weights = fusion_weights(faces.qualities[None])
     weights /= weights.sum()
     mean = weights @ faces.embeddings
     return Templates(unit(mean), weights @ faces.qualities, np.sqrt(np.vecdot(mean, mean)))
@@ -65,6 +77,10 @@ def _agreeing(faces: Encodings) -> np.ndarray:
     embeddings = faces.embeddings
     typical = np.argmax(embeddings @ fuse(faces).embeddings[0])
     together = embeddings @ embeddings[typical] >= AGREES_FROM
-    together &= embeddings @ fuse(faces.take(together)).embeddings[0] >= FITS_FROM
+    while together.any():
+        misfits = together & (embeddings @ fuse(faces.take(together)).embeddings[0] < FITS_FROM)
+        if not misfits.any():
+            return together
+        together &= ~misfits
     together[typical] = True
     return together
