@@ -41,7 +41,7 @@ def test_a_far_copy_has_a_small_face(subjects, tmp_path):
     assert far.quality < near.quality
 
 
-@pytest.mark.parametrize("photos", [1])
+@pytest.mark.parametrize("photos", [1, 3])
 def test_evaluation_names_whom_the_gallery_names(subjects, lax, orl, tmp_path, photos):
     stored = [Photo(name, face) for name in list(orl)[:15] for face in subjects.of(orl[name][:photos])]
     probes = [Photo(name, subjects.of(paths[3:4])[0]) for name, paths in orl.items()]

@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from mien.arrays import Floats
-from mien.calibration.likeness import MOST_SAMPLED, likeness
+from mien.calibration import lookalikes
 from mien.calibration.model import USUAL_CLEAR, Calibration, load_calibration
 from mien.errors import MienError, PackError
 from mien.matching.heads import HEAD_KINDS, load_head, probability
@@ -21,7 +21,8 @@ from mien.matching.templates import Templates
 from mien.packs.manifest import Pack
 from mien.results import Decision, Encodings, Verdict
 
-LOOKALIKE_SAMPLE = MOST_SAMPLED
+LOOKALIKE_SAMPLE = lookalikes.MOST_SAMPLED
+"""How many of a gallery's people `Matcher.lookalike_factor` needs."""
 ORDINARY_STRANGERS = 0.05
 """The false-match rate at which even a sharp face must fail to match a person, to be plainly someone else."""
 UNREACHABLE_COSINE = 1.01
@@ -137,7 +138,7 @@ class Matcher:
         `sample` has one face of each of up to LOOKALIKE_SAMPLE of them.
         """
         calibration = None if self.policy.is_raw else self._calibration
-        return likeness(calibration, sample, people) if calibration else 1
+        return lookalikes.lookalike_factor(calibration, sample, people) if calibration else 1
 
     def search_rates(self, qualities: Floats, comparisons: float, lookalike_factor: float) -> Floats:
         """The false-match rate (N,) that each person in a search is allowed, for queries of these qualities."""
@@ -148,19 +149,6 @@ class Matcher:
             trust = np.interp(qualities, [calibration.blank, good], [0, 1]) * (qualities >= calibration.clear)
             factors = (lookalike_factor**trust).tolist()
         return np.array([self.policy.pair_rate(comparisons * factor) for factor in factors], np.float32)
-
-    def likeness(self, sample: Encodings, people: int) -> float:
-        """How much more often than the calibration expects a gallery's people match, from a face each of some."""
-        calibration = None if self.policy.is_raw else self._calibration
-        return likeness(calibration, sample, people) if calibration else 1
-
-    def among(self, faces: float, likeness: float, quality: float) -> int:
-        """How many comparisons a search of so many faces counts as, for a query of this quality."""
-        if likeness < 1 and (calibration := self._calibration):
-            # A gallery shows what good faces do. It says less of a soft one, and nothing of an unclear one.
-            good = max(calibration.quality_knots[1], calibration.clear + 1e-3)
-            likeness **= float(np.interp(quality, [calibration.blank, good], [0, 1])) * self.is_clear(quality)
-        return math.ceil(faces * likeness)
 
     @cached_property
     def _calibration(self) -> Calibration | None:

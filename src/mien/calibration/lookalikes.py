@@ -16,7 +16,7 @@ FEWEST_SAMPLED, MOST_SAMPLED = 50, 1000
 CLOSEST = 12
 """Only so many of a person's pairs are looked at."""
 BULK, NEAR, FAR, AIM, NEVER = 6.0, 2.0, 0.1, 0.005, 0.0005
-"""Points along the tail, in false matches a person."""
+"""Points along the tail, in false matches a person. The first three can be measured; the last two lie beyond."""
 ONE_PERSON = math.log(1e9)
 """Two faces that match at a rate this low are one person under two names."""
 MARGIN = 1.5
@@ -24,7 +24,7 @@ MOST_EASING = 0.9
 HIGHEST = 10_000
 
 
-def likeness(calibration: Calibration, sample: Encodings, people: int) -> float:
+def lookalike_factor(calibration: Calibration, sample: Encodings, people: int) -> float:
     """The false matches to expect in a gallery of so many people, as a multiple of what the calibration allows for.
 
     `sample` has one face of each of up to MOST_SAMPLED of them.
@@ -35,8 +35,8 @@ def likeness(calibration: Calibration, sample: Encodings, people: int) -> float:
     if (count := len(rarities)) < FEWEST_SAMPLED:
         return 1
     # Pairs far past the tail are twins, or repeats that were not plain.
-    rarities[rarities > _drawn_on(rarities, BULK, NEAR, NEVER)] = rarities.min()
-    excess = _drawn_on(rarities, NEAR, FAR, AIM) - math.log((count - 1) / AIM / MARGIN)
+    rarities[rarities > _extrapolated(rarities, BULK, NEAR, NEVER)] = rarities.min()
+    excess = _extrapolated(rarities, NEAR, FAR, AIM) - math.log((count - 1) / AIM / MARGIN)
     if excess >= 0:
         return math.exp(min(excess, math.log(HIGHEST)))
     # Easing takes evidence. A small sample has little, and so has one that is a small part of its gallery.
@@ -50,13 +50,13 @@ def _closest_pairs(calibration: Calibration, faces: Encodings) -> Floats:
     np.fill_diagonal(cosines, -1)
     rows, earlier = np.arange(len(cosines)), np.tril(cosines).argmax(1)
     (kept,) = np.nonzero(calibration.rarities(faces, rows, earlier, cosines[rows, earlier]) < ONE_PERSON)
-    among = cosines[np.ix_(kept, kept)]
+    distinct = cosines[np.ix_(kept, kept)]
     closest = min(CLOSEST, len(kept))
-    first, second = kept.repeat(closest), kept[np.argpartition(among, -closest)[:, -closest:]].ravel()
+    first, second = kept.repeat(closest), kept[np.argpartition(distinct, -closest)[:, -closest:]].ravel()
     return calibration.rarities(faces, first, second, cosines[first, second]).reshape(-1, closest)
 
 
-def _drawn_on(rarities: Floats, start: float, end: float, goal: float) -> float:
+def _extrapolated(rarities: Floats, start: float, end: float, goal: float) -> float:
     """The rarity at `goal`, on an exponential tail through the two measured points."""
     low, high = np.quantile(rarities, [1 - start / CLOSEST, 1 - end / CLOSEST]).tolist()
     slope = (high - low) / math.log(start / end)

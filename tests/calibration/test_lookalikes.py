@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mien.arrays import unit
-from mien.calibration.likeness import FEWEST_SAMPLED, likeness
+from mien.calibration.lookalikes import FEWEST_SAMPLED, lookalike_factor
 from populations import fitted, population
 
 RATE = 0.005
@@ -28,7 +28,7 @@ def test_rarities_are_the_inverse_of_thresholds(rate, seed):
 
 def test_people_less_alike_than_feared_ease_the_threshold_and_the_rate_holds():
     gallery, strangers = (population(count, seed, 0).originals for count, seed in ((1000, 1), (3000, 2)))
-    factor = likeness(fitted(), gallery, 1000)
+    factor = lookalike_factor(fitted(), gallery, 1000)
     assert factor < 0.2
     assert strangers_named(gallery, strangers, factor) <= RATE
 
@@ -36,23 +36,23 @@ def test_people_less_alike_than_feared_ease_the_threshold_and_the_rate_holds():
 def test_people_alike_in_a_way_that_the_calibration_never_saw_raise_it():
     gallery, strangers = (population(count, seed, 0, spread=96).originals for count, seed in ((800, 3), (3000, 4)))
     assert strangers_named(gallery, strangers, 1) > 4 * RATE
-    assert strangers_named(gallery, strangers, likeness(fitted(), gallery, 800)) <= RATE
+    assert strangers_named(gallery, strangers, lookalike_factor(fitted(), gallery, 800)) <= RATE
 
 
 def test_a_tenth_of_the_people_under_two_names_change_little():
     gallery = population(600, 5, 0, spread=128).originals
-    before = likeness(fitted(), gallery, 600)
+    before = lookalike_factor(fitted(), gallery, 600)
     gallery.embeddings[:60] = unit(gallery.embeddings[:60] + gallery.embeddings[-60:])
-    assert likeness(fitted(), gallery, 600) == pytest.approx(before, rel=0.6)
+    assert lookalike_factor(fitted(), gallery, 600) == pytest.approx(before, rel=0.6)
 
 
 def test_a_few_photos_under_many_names_tell_nothing():
-    assert likeness(fitted(), population(10, 7, 0).originals.take(np.arange(300) % 10), 300) == 1
+    assert lookalike_factor(fitted(), population(10, 7, 0).originals.take(np.arange(300) % 10), 300) == 1
 
 
 def test_a_larger_gallery_always_counts_as_larger_and_a_vast_one_is_not_eased():
     faces = population(1000, 6, 0).originals
     sizes = [FEWEST_SAMPLED - 1, 300, 1000, 10_000, 10_000_000]
-    factors = [likeness(fitted(), faces.take(slice(size)), size) for size in sizes]
+    factors = [lookalike_factor(fitted(), faces.take(slice(size)), size) for size in sizes]
     assert factors[0] == factors[-1] == 1
     assert np.all(np.diff(np.multiply(factors, sizes)) > 0)
