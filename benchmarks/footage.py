@@ -32,7 +32,7 @@ def film(path: Path, frames: Iterable[np.ndarray], rate: int, noise: float, **x2
         stream = container.add_stream("h264", rate, {"preset": "veryfast", "g": str(2 * rate), **x264})
         for index, pixels in enumerate(frames):
             if not index:
-                stream.height, stream.width = pixels.shape[:2]
+                stream.cctx.height, stream.cctx.width = pixels.shape[:2]
             grain = cv2.randn(np.empty(pixels.shape[:2], np.int16), 0, noise)
             noisy = cv2.add(pixels, cv2.merge([grain] * 3), dtype=cv2.CV_8U)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(noisy, "rgb24")))

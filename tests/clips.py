@@ -1,5 +1,6 @@
 """Building test videos from the sample pictures."""
 
+import math
 from fractions import Fraction
 
 import av
@@ -33,8 +34,10 @@ def frames_of(seconds, *stays, rate=RATE):
 def write_clip(target, frames, rate=RATE, *, kind=None, options=None, prepare=None):
     """H.264 with a key frame every second. `prepare` may change the stream before it is written."""
     with av.open(target if kind else str(target), "w", kind, container_options=options) as container:
-        stream = container.add_stream("h264", Fraction(rate), {"preset": "ultrafast", "crf": "18", "g": str(rate)})
-        stream.height, stream.width = frames[0].shape[:2]
+        stream = container.add_stream(
+            "h264", Fraction(rate), {"preset": "ultrafast", "crf": "18", "g": str(math.ceil(rate))}
+        )
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
         if prepare:
             prepare(stream)
         for pixels in frames:

@@ -4,6 +4,7 @@ from fractions import Fraction
 import av
 import numpy as np
 import pytest
+from av.video.reformatter import ColorRange
 from clips import frames_of, stay, write_clip
 
 import mien
@@ -29,7 +30,7 @@ def test_frames_come_as_displayed(tmp_path, turns, mirrored):
 
 def test_narrow_pixels_are_made_square(tmp_path):
     def stretch(stream):
-        stream.codec_context.sample_aspect_ratio = Fraction(2)
+        stream.cctx.sample_aspect_ratio = Fraction(2)
 
     path = write_clip(tmp_path / "a.mp4", [frame[:, ::2] for frame in WALK[:3]], prepare=stretch)
     assert read(path)[0][1].shape == WALK[0].shape
@@ -111,3 +112,42 @@ def test_an_mp4_cut_before_its_index_says_so(tmp_path):
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     with pytest.raises(mien.MienError, match="cut off before its index"):
         read(path)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.avi"])
+def test_metadata_that_is_not_utf8_does_no_harm(tmp_path, name):
+    def title(stream):
+        stream.metadata["title"] = stream.container.metadata["title"] = "Jxrgen"
+
+    path = write_clip(tmp_path / name, WALK[:3], prepare=title)
+    assert b"Jxrgen" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"Jxrgen", b"J\xfcrgen"))
+    assert len(read(path)) == 3
+
+
+@pytest.mark.parametrize("matrix", [1, 2, *range(4, 15)])
+def test_every_colour_matrix_is_read(tmp_path, matrix):
+    grey = [np.repeat(frame[..., 1:2], 3, axis=2) for frame in WALK[:2]]
+    path = write_clip(tmp_path / "a.mp4", grey, prepare=lambda stream: setattr(stream.cctx, "colorspace", matrix))
+    assert np.abs(read(path)[0][1].astype(int) - grey[0]).mean() < 3
+
+
+@pytest.mark.parametrize(("color_range", "black", "span"), [(ColorRange.MPEG, 16, 219), (ColorRange.JPEG, 0, 255)])
+def test_ycgco_keeps_its_colours(tmp_path, color_range, black, span):
+    red, green, blue = black + np.array([200, 140, 90]) * span / 255
+    planes = green / 2 + (red + blue) / 4, 128 + green / 2 - (red + blue) / 4, 128 + (red - blue) / 2
+    with av.open(str(tmp_path / "a.mp4"), "w") as container:
+        stream = container.add_stream("h264", 10, width=64, height=48, colorspace=8, color_range=color_range)
+        for _ in range(3):
+            samples = np.repeat(np.round(planes).astype(np.uint8), [64 * 48, 32 * 24, 32 * 24]).reshape(-1, 64)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(samples, "yuv420p")))
+        container.mux(stream.encode(None))
+    assert read(tmp_path / "a.mp4")[0][1].mean((0, 1)) == pytest.approx([200, 140, 90], abs=4)
+
+
+def test_a_frame_every_ten_seconds_gives_a_hint_that_works(gallery, tmp_path, caplog):
+    path = write_clip(tmp_path / "a.mkv", WALK[:5], Fraction(1, 10))
+    assert list(mien.watch(path, gallery)) == []
+    (hint,) = caplog.messages
+    assert "a.mkv: has a frame only every 10 s" in hint
+    assert [visit.name for visit in mien.watch(path, gallery, gap=11)] == ["Ada"]

@@ -3,7 +3,7 @@ import pytest
 
 from mien import Face
 from mien.arrays import unit
-from mien.video.fusion import Evidence
+from mien.video.trails import Evidence
 
 RANDOM = np.random.default_rng(0)
 
@@ -21,20 +21,20 @@ def view(person, quality, noise=None):
 def evidence_of(faces):
     evidence = Evidence(faces[0])
     for face in faces[1:]:
-        evidence.add(face)
+        evidence.absorb(Evidence(face))
     return evidence
 
 
 def test_poor_frames_add_up_to_a_better_embedding():
     person = direction()
-    assert evidence_of([view(person, 0.5) for _ in range(12)]).fused.embeddings[0] @ person > 0.85
+    assert evidence_of([view(person, 0.5) for _ in range(12)]).fused.embedding @ person > 0.85
 
 
 def test_repeating_a_frame_adds_nothing():
     face = view(direction(), 0.5)
-    embeddings, qualities = evidence_of([face] * 100).fused
-    assert embeddings[0] == pytest.approx(face.embedding, abs=1e-5)
-    assert qualities[0] == pytest.approx(0.5)
+    fused = evidence_of([face] * 100).fused
+    assert fused.embedding == pytest.approx(face.embedding, abs=1e-5)
+    assert fused.quality == pytest.approx(0.5)
 
 
 def test_a_long_run_of_poor_frames_does_not_drown_one_sharp_frame():
@@ -42,5 +42,5 @@ def test_a_long_run_of_poor_frames_does_not_drown_one_sharp_frame():
     sharp = view(person, 0.9)
     evidence = evidence_of([view(person, 0.5, blur)] * 500 + [sharp] + [view(person, 0.5, blur)] * 500)
     assert evidence.best is sharp
-    assert evidence.fused.embeddings[0] @ person > 0.88
-    assert evidence.fused.qualities[0] <= 0.9
+    assert evidence.fused.embedding @ person > 0.88
+    assert evidence.fused.quality <= 0.9

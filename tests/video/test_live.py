@@ -15,23 +15,6 @@ from mien.video.sources import parse_source
 from scenes import encoded
 
 
-@pytest.fixture
-def give_up():
-    """Ends a watch that would otherwise wait for ever."""
-    stop = threading.Event()
-    timer = threading.Timer(60, stop.set)
-    timer.start()
-    yield stop
-    timer.cancel()
-
-
-@pytest.fixture
-def patient(monkeypatch):
-    """However busy the machine, every frame is looked at."""
-    monkeypatch.setattr(live, "LATE", 60)
-    monkeypatch.setattr(live, "HOPELESS", 60)
-
-
 @pytest.mark.parametrize(("scheme", "hangs"), [("rtsp", False), ("rtsp", True), ("http", False)])
 def test_a_stream_that_dies_is_picked_up_again(gallery, caplog, monkeypatch, give_up, patient, scheme, hangs):
     monkeypatch.setattr(decoding, "NETWORK_TIMEOUTS", (10, 1))

@@ -9,7 +9,7 @@ from clips import frames_of, read_clip, stay, write_clip
 from PIL import Image
 
 import mien
-from mien.video.tracks import Track
+from mien.video.trails import Trail
 from scenes import LANDSCAPE, orl_photo
 
 ADA, BEN, STRANGER = 1, 2, 13
@@ -66,6 +66,13 @@ def test_people_are_neither_merged_nor_split(visits, stays, expected):
     assert names(visits(frames_of(3, *stays))) == expected
 
 
+def test_each_cut_among_forty_people_in_one_place_starts_a_visit(visits, engine):
+    """Aligned crops have their eyes and mouths in one place, so nothing but the face itself changes."""
+    crops = [engine.main_face(orl_photo(person)).crop for person in range(1, 41)]
+    frames = [np.pad(crop, [(16, 16), (16, 16), (0, 0)], "edge") for crop in crops for _ in range(8)]
+    assert [visit.start for visit in visits(frames)] == pytest.approx(0.8 * np.arange(40), abs=0.21)
+
+
 def test_people_who_meet_and_turn_back_keep_their_own_visits(visits):
     stays = [stay(ADA, 0, 1.5, LEFT, MIDDLE), stay(ADA, 1.5, 3, MIDDLE, LEFT)]
     stays += [stay(BEN, 0, 1.5, RIGHT, MIDDLE), stay(BEN, 1.5, 2.5, MIDDLE, RIGHT)]
@@ -80,6 +87,11 @@ def test_small_faces_that_hurry_past_each_other_are_one_visit_each(gallery, tmp_
     visits = list(mien.watch(write_clip(tmp_path / "clip.mp4", frames_of(1.2, *stays, rate=rate), rate), gallery))
     assert names(visits) == ["", "Ada"]
     assert all(visit.end - visit.start > 1 for visit in visits)
+
+
+def test_a_look_alike_who_stays_longer_does_not_get_the_name_too(visits):
+    ada, other = visits(frames_of(3, stay(ADA, 0, 1, LEFT, photos=[1]), stay(ADA, 0, 3, RIGHT, photos=[5])), gap=0.5)
+    assert (ada.name, other.name) == ("Ada", None)
 
 
 def test_a_longer_absence_than_the_gap_makes_two_visits(visits):
@@ -133,7 +145,7 @@ def test_ended_tracks_are_let_go(gallery, tmp_path):
     stays = [stay(3 + n, 0.6 * n, 0.6 * n + 1, (LEFT, RIGHT)[n % 2]) for n in range(8)]
     for _ in mien.watch(write_clip(tmp_path / "clip.mp4", frames_of(6, *stays)), gallery, gap=0.3):
         gc.collect()
-        alive = sum(type(thing) is Track for thing in gc.get_objects())
+        alive = sum(type(thing) is Trail for thing in gc.get_objects())
     assert alive <= 2
 
 

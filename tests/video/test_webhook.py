@@ -5,8 +5,8 @@ import pytest
 from loopback import posted, reply, serving
 
 import mien
-from mien.video import webhook
-from mien.video.webhook import Webhook
+from mien.video.sinks import webhook
+from mien.video.sinks.webhook import Webhook
 
 
 def test_events_wait_in_order_while_the_receiver_is_down(monkeypatch, caplog):

@@ -14,10 +14,10 @@ from mien.cli import exits, options
 from mien.cli.groups import with_groups
 from mien.cli.output import count, report, say
 from mien.engine import Engine
+from mien.errors import needs_extra
 from mien.gallery import Gallery
 from mien.matching.decisions import Policy
 from mien.records import caption
-from mien.video.reporting import Reporter
 from mien.video.visits import Visit
 from mien.video.watching import GAP, watch
 
@@ -46,26 +46,38 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Follow faces in a video, stream or webcam, and report each visit once."""
+    with needs_extra("video"):
+        from mien.video.sinks.reporting import Reporter
+
     engine = Engine(models, threads, policy)
-    seen = 0
+    seen, unprintable = 0, None
     with (
-        Gallery(gallery, engine) as people,
+        Gallery(gallery, engine, create=False) as people,
         closing(Reporter(engine, sheet=csv, crops=crops, normalize=normalize, webhook=webhook)) as reporter,
         _stop_on_signal() as stop,
         closing(watch(source, people, gap=gap, early=early, annotate=annotate, label=label, stop=stop)) as visits,
     ):
+        if not people.totals().faces:
+            say(f"nobody is enrolled in {people.location}, so no visit will have a name")
         for visit in visits:
             seen += 1
-            report(as_json, reporter.report(visit), _line(visit))
-        note = "" if people.totals().faces else f"; nobody is enrolled in {people.location}"
-    say(count(seen, "visit") + note)
+            record = reporter.report(visit)
+            try:
+                report(as_json, record, _line(visit))
+            except OSError as error:
+                # The terminal or the pipe has gone, but the other outputs still get the open visits.
+                unprintable = error
+                stop.set()
+    if unprintable:
+        raise unprintable
+    say(count(seen, "visit"))
     if reporter.failures or stop.is_set():
         raise typer.Exit(exits.ERROR if reporter.failures else exits.INTERRUPTED)
 
 
 @contextmanager
 def _stop_on_signal() -> Iterator[threading.Event]:
-    """The first Ctrl-C or SIGTERM lets the frame in hand and the open visits finish. A second acts as usual."""
+    """The first Ctrl-C or SIGTERM (which a SIGHUP becomes) lets the open visits finish. A second acts as usual."""
     stop = threading.Event()
     usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
 

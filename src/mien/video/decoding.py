@@ -8,10 +8,12 @@ from functools import cached_property
 from typing import NamedTuple
 
 import av
+import cv2
 import numpy as np
 from av.container import InputContainer
-from av.video.reformatter import VideoReformatter
+from av.video.reformatter import ColorRange, VideoReformatter
 
+from mien.arrays import Pixels
 from mien.errors import MienError
 from mien.video.sources import Source
 from mien.vision.decoding import MAX_PIXELS, turned
@@ -22,11 +24,18 @@ log = logging.getLogger("mien")
 NETWORK_TIMEOUTS = (10.0, 5.0)
 """Seconds to wait for a connection, and for its next packet."""
 USUAL_FRAME_RATE = 25
+SPARSE = 1.5
+"""With more seconds than this between frames, someone who walks by is not seen often enough to make a visit."""
+# Colour matrices, by their numbers in ITU-T H.273.
+CONVERTIBLE_MATRICES = {0, 1, 2, 3, 4, 5, 6, 7, 9}
+YCGCO, BT2020 = 8, 9
+YCGCO_TO_RGB = np.array([[1, -1, 1, 0], [1, 1, 0, -128], [1, -1, -1, 256]], np.float32)
+"""With a last column for the 128 that is added to Cg and Co."""
 
 
 def open_video(source: Source) -> InputContainer:
-    # RTSP over UDP loses packets, and the smeared frames that follow would be encoded as faces.
-    options = {"rtsp_transport": "tcp", "max_pixels": str(MAX_PIXELS)}
+    # UDP loses packets, which smears the frames that follow, so it is only for cameras that refuse TCP.
+    options = {"rtsp_flags": "prefer_tcp", "max_pixels": str(MAX_PIXELS)}
     if source.device_format == "avfoundation":
         options["framerate"] = "30"  # Its default, 29.97, is one that cameras refuse.
     if not source.is_file:
@@ -62,7 +71,7 @@ def is_live(source: Source, container: InputContainer) -> bool:
 
 def _video_stream(container: InputContainer) -> av.VideoStream | None:
     for stream in container.streams.video:
-        if stream.codec_context is not None and not stream.disposition & av.stream.Disposition.attached_pic:
+        if stream.cctx is not None and not stream.disposition & av.stream.Disposition.attached_pic:
             return stream
     return None
 
@@ -82,11 +91,12 @@ class Decoder:
         assert stream is not None
         self.stream, self.name = stream, name
         self.damaged_packets = 0
-        stream.codec_context.thread_type, stream.codec_context.thread_count = "AUTO", threads
-        stream.codec_context.options = {"max_pixels": str(MAX_PIXELS)}
+        stream.cctx.thread_type, stream.cctx.thread_count = "AUTO", threads
+        stream.cctx.options = {"max_pixels": str(MAX_PIXELS)}
         self._pixel_shape = float(stream.sample_aspect_ratio or 1)
         self._usual_step = 1 / float(stream.guessed_rate or USUAL_FRAME_RATE)
         self._previous: float | None = None
+        self._last_step, self._is_sparse = 0.0, False
         self._display: list[int] | None = None
         self._reformatter = VideoReformatter()
 
@@ -103,7 +113,7 @@ class Decoder:
     def picture(self, frame: av.VideoFrame) -> Picture:
         """The frame with square pixels, turned and mirrored as its metadata asks."""
         width = round(frame.width * self._pixel_shape) if 0.25 <= self._pixel_shape <= 4 else frame.width
-        pixels: np.ndarray = self._reformatter.reformat(frame, width, format="rgb24", threads=1).to_ndarray()
+        pixels = self._rgb(frame, width)
         if self._display is None:
             matrix = frame.side_data.get("DISPLAYMATRIX")
             self._display = [1, 0, 0, 0, 1] if matrix is None else np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
@@ -112,10 +122,36 @@ class Decoder:
         pixels = turned(pixels, True, c < 0, b < 0) if abs(b) > abs(a) else turned(pixels, False, a < 0, d < 0)
         return Picture(np.ascontiguousarray(pixels), self.name)
 
+    def _rgb(self, frame: av.VideoFrame, width: int) -> Pixels:
+        """FFmpeg converts neither YCgCo nor the rare variants of BT.2020, which are read as plain BT.2020."""
+        is_ycgco = frame.colorspace == YCGCO
+        if frame.colorspace not in CONVERTIBLE_MATRICES:
+            frame.colorspace = BT2020
+        try:
+            layout = "yuv444p" if is_ycgco else "rgb24"
+            converted = self._reformatter.reformat(frame, width, format=layout, threads=1)
+        except av.FFmpegError as error:
+            raise MienError(f"{self.name}: its frames cannot be converted to RGB ({failure(error)})") from None
+        if not is_ycgco:
+            return np.asarray(converted.to_ndarray(), np.uint8)
+        black, span = (0, 255) if converted.color_range == ColorRange.JPEG else (16, 219)
+        matrix = (YCGCO_TO_RGB - [0, 0, 0, black]) * 255 / span
+        return np.asarray(cv2.transform(cv2.merge(list(converted.to_ndarray())), matrix), np.uint8)
+
     def _step(self, time: float | None) -> float:
         """Raw streams carry no times, and in recordings joined end to end the times jump back."""
         previous, self._previous = self._previous, time
-        return self._usual_step if time is None or previous is None or time <= previous else time - previous
+        step = self._usual_step if time is None or previous is None or time <= previous else time - previous
+        # One long step is only a pause.
+        if min(step, self._last_step) > SPARSE and not self._is_sparse:
+            self._is_sparse = True
+            log.warning(
+                "%s: has a frame only every %.0f s, and a visit needs a face in 3 frames with no more than the gap "
+                "between them; record more often, or give a gap of over %.0f s",
+                *(self.name, step, step),
+            )
+        self._last_step = step
+        return step
 
 
 @dataclass

@@ -1,14 +1,14 @@
-"""From tracks to visits: who it was, decided so that the stranger rate holds for a whole visit."""
+"""From tracks to visits: when to search the gallery, so that the stranger rate holds for a whole visit."""
 
 import hashlib
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from weakref import WeakKeyDictionary
+from typing import NotRequired
 
-from mien.gallery import Gallery
-from mien.records import Record, match_record
+from mien.records import MatchRecord, match_record
 from mien.results import Face, Match
-from mien.video.tracks import Track
+from mien.video.tracking import Track
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,16 +34,33 @@ class Visit(Match):
         return hashlib.sha256(times + self.face.crop.tobytes()).hexdigest()[:16]
 
 
-def visit_record(visit: Visit) -> Record:
+class VisitRecord(MatchRecord):
+    """A visit's best face, and the verdict on the whole visit. `start` and `end` are seconds from the source's first
+    frame, and `started_at` and `ended_at` the same in ISO 8601, if the source is live."""
+
+    id: str
+    source: str
+    start: float
+    end: float
+    started_at: str | None
+    ended_at: str | None
+    frames: int
+    crop: NotRequired[str]
+    """The paths of the pictures that were saved."""
+    normalized: NotRequired[str]
+
+
+def visit_record(visit: Visit) -> VisitRecord:
     return {
         "id": visit.id,
         "source": visit.source,
         "start": round(visit.start, 2),
         "end": round(visit.end, 2),
-        "started_at": visit.started_at and visit.started_at.isoformat(timespec="seconds"),
-        "ended_at": visit.ended_at and visit.ended_at.isoformat(timespec="seconds"),
+        "started_at": visit.started_at.isoformat(timespec="seconds") if visit.started_at else None,
+        "ended_at": visit.ended_at.isoformat(timespec="seconds") if visit.ended_at else None,
         "frames": visit.frames,
-    } | match_record(visit)
+        **match_record(visit),
+    }
 
 
 @dataclass
@@ -52,81 +69,62 @@ class _Inquiry:
 
     looks: int = 0
     weight: float = 0.0
-    """The track's evidence at the last look."""
+    """The track's weight, and its best frame's quality, at the last look."""
     quality: float = 0.0
     match: Match | None = None
     reported: bool = False
-    taken: dict[str, float] = field(default_factory=dict)
-    """Names that went to people seen beside this one, and with what similarity."""
 
 
 class Namer:
-    """Names tracks. Every search of the gallery is a chance to name a stranger, so the searches are rationed.
+    """Names tracks by `match(faces, attempts)`, which is `Gallery.match`.
 
-    The decision at a track's end is one search, at the full stranger rate. Looks at a track still in view take
-    1/2, 1/6, 1/12, ... of the rate, which sum to the whole however long it stays. With `early`, the first look
-    that finds a name makes the event, and the last decision has only the share that the looks have left.
+    Every search is a chance to name a stranger, so searches are rationed. The one at a track's end has the full
+    stranger rate. Looks at a track still in view take 1/2, 1/6, 1/12, ... of the rate, which sum to the whole however
+    long it stays. With `early`, the first look that finds a name makes the visit, and the last search has only the
+    share that the looks have left.
     """
 
-    def __init__(self, gallery: Gallery, source: str, early: bool) -> None:
-        self._gallery, self._source, self._early = gallery, source, early
-        self._inquiries: WeakKeyDictionary[Track, _Inquiry] = WeakKeyDictionary()
+    def __init__(self, match: Callable[[Sequence[Face], int], list[Match]], source: str, early: bool) -> None:
+        self._match, self._source, self._early = match, source, early
+        self._inquiries: dict[int, _Inquiry] = {}
 
-    def look(self, track: Track) -> Visit | None:
-        """Search again if the track has shown much more. Gives the visit if its event is due now."""
-        inquiry = self._inquiry(track)
-        quality = track.evidence.best.quality
-        is_news = track.evidence.weight >= 2 * inquiry.weight or quality >= inquiry.quality + 0.05
-        if not track.is_visit or not is_news or (inquiry.match and inquiry.match.name):
-            return None
-        inquiry.looks, inquiry.weight, inquiry.quality = inquiry.looks + 1, track.evidence.weight, quality
-        inquiry.match = self._match(track, inquiry.looks * (inquiry.looks + 1))
-        return self._report(track, inquiry.match) if self._early and inquiry.match.name else None
-
-    def so_far(self, track: Track) -> Match | None:
-        """The outcome of the last look."""
-        return self._inquiry(track).match
+    def look(self, track: Track) -> tuple[Match, Visit | None]:
+        """Who a track in view is so far, and its visit if that is due now. It searches only when there is news."""
+        inquiry = self._inquiries[min(track.ids)] = self._take_inquiry(track)
+        is_news = track.weight >= 2 * inquiry.weight or track.best.quality >= inquiry.quality + 0.05
+        if inquiry.match and (inquiry.match.name or not is_news):
+            return inquiry.match, None
+        inquiry.looks, inquiry.weight, inquiry.quality = inquiry.looks + 1, track.weight, track.best.quality
+        inquiry.match = match = self._search(track, inquiry.looks * (inquiry.looks + 1))
+        inquiry.reported = self._early and match.name is not None
+        return match, self._visit(track, match) if inquiry.reported else None
 
     def conclude(self, track: Track) -> Visit | None:
-        """The event for a track that has ended, unless it was no visit or has had its event."""
-        inquiry = self._inquiry(track)
+        """The visit of a track that has ended, unless it was none or has been given already."""
+        inquiry = self._take_inquiry(track)
         if not track.is_visit or inquiry.reported:
             return None
-        return self._report(track, self._match(track, inquiry.looks + 1 if self._early else 1))
+        return self._visit(track, self._search(track, inquiry.looks + 1 if self._early else 1))
 
-    def merge(self, kept: Track, absorbed: Track) -> None:
-        """Two tracks have turned out to be one visit, which has one event and one ration of looks."""
-        ours, theirs = self._inquiry(kept), self._inquiry(absorbed)
-        ours.looks += theirs.looks
-        ours.taken |= theirs.taken
-        if theirs.reported:
-            ours.reported, ours.match = True, theirs.match
+    def _take_inquiry(self, track: Track) -> _Inquiry:
+        """Tracks that turned out to be one person make one visit, with one ration of looks."""
+        found = [self._inquiries.pop(key) for key in sorted(track.ids.intersection(self._inquiries))]
+        furthest = max(found, key=lambda inquiry: inquiry.reported, default=_Inquiry())
+        return replace(furthest, looks=sum(inquiry.looks for inquiry in found))
 
-    def _inquiry(self, track: Track) -> _Inquiry:
-        return self._inquiries.setdefault(track, _Inquiry())
+    def _search(self, track: Track, attempts: int) -> Match:
+        """People seen together are matched as the faces of one picture are, so that no two get one name."""
+        (match,) = self._match([track.fused], attempts)
+        return self._match([track.fused, *track.others], attempts)[0] if match.name and track.others else match
 
-    def _match(self, track: Track, attempts: int) -> Match:
-        """People seen together are different people, so a name goes to the one who fits it best."""
-        (match,) = self._gallery.match([track.fused_face], attempts=attempts)
-        if match.name and (rivals := [other.fused_face for other in track.companions if other.is_visit]):
-            match = self._gallery.match([match.face, *rivals], attempts=attempts)[0]
-        if match.name and self._inquiry(track).taken.get(match.name, -1) >= match.similarity:
-            is_clear = self._gallery.engine.matcher.is_clear(match.face.quality)
-            return replace(match, name=None, decision="different" if is_clear else "unsure")
-        return match
-
-    def _report(self, track: Track, match: Match) -> Visit:
-        self._inquiry(track).reported = True
-        if match.name:
-            for companion in track.companions:
-                self._inquiry(companion).taken[match.name] = match.similarity
+    def _visit(self, track: Track, match: Match) -> Visit:
         return Visit(
-            **vars(replace(match, face=track.evidence.best)),
-            fused=match.face,
+            **vars(replace(match, face=track.best)),
+            fused=track.fused,
             source=self._source,
-            start=track.first.time,
-            end=track.last.time,
-            started_at=track.first.clock,
-            ended_at=track.last.clock,
+            start=track.start,
+            end=track.end,
+            started_at=track.started_at,
+            ended_at=track.ended_at,
             frames=track.frames,
         )

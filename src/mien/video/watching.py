@@ -1,27 +1,28 @@
-"""`watch`: frames in, visits out."""
+"""`watch`: frames -> tracks -> visits."""
 
+import logging
 import math
 import os
 import threading
-from collections.abc import Generator, Iterable, Iterator
+import time
+from collections.abc import Generator, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from mien.errors import MienError, needs_extra
+from mien.errors import MienError, UnavailableError, needs_extra
 from mien.gallery import Gallery
-from mien.records import caption
+from mien.results import Face, Match
+from mien.video.moments import ahead, moments
 from mien.video.sources import parse_source
-from mien.video.tracking import Tracker
-from mien.video.tracks import Track
 from mien.video.visits import Namer, Visit
-from mien.vision.drawing import Label
 
-if TYPE_CHECKING:
-    from mien.video.annotating import AnnotatedVideo
-    from mien.video.decoding import Frame
+log = logging.getLogger("mien")
 
 GAP = 5.0
+RETRY_WAIT = 0.5
+LAST_WAIT = 30.0
+"""Seconds for which a run that was told to stop still waits for the gallery."""
 
 
 def watch(
@@ -39,63 +40,51 @@ def watch(
     A visit ends, and is yielded, once its face has been gone for `gap` seconds; with `early`, a known person's
     comes as soon as they are recognised. `annotate` is a new video file to write, and `label` what visits give as
     their source. Setting `stop` ends the run as a file's end does: the visits still open are yielded first.
-    A damaged file, and a stream that is lost and regained, are reported as warnings on the "mien" logger.
+    A damaged file, and a stream or a gallery that is lost and regained, give warnings on the "mien" logger.
     """
     with needs_extra("video"):
-        from mien.video.annotating import AnnotatedVideo
         from mien.video.decoding import is_live, open_video, recorded_frames
         from mien.video.live import live_frames
+        from mien.video.sinks.annotation import AnnotatedVideo
 
     if not 0 < gap < math.inf:
         raise MienError(f"the gap must be a number of seconds above 0, not {gap}")
-    origin = parse_source(source)
+    origin, engine, stop = parse_source(source), gallery.engine, stop or threading.Event()
     gallery.load()
-    namer = Namer(gallery, label or origin.name, early)
-    tracker = Tracker(gallery.engine, gap, namer.merge)
+    namer = Namer(partial(_match_when_available, gallery, stop), label or origin.name, early)
     with ExitStack() as stack:
         video = None if annotate is None else stack.enter_context(closing(AnnotatedVideo(Path(annotate))))
         container = open_video(origin)
-        read = live_frames if is_live(origin, container) else recorded_frames
-        frames = stack.enter_context(closing(read(origin, container, gallery.engine.runtime.threads)))
+        live = is_live(origin, container)
+        frames = (live_frames if live else recorded_frames)(origin, container, engine.runtime.threads)
+        stack.enter_context(closing(frames))
         # The decoder keeps the other cores busy, so each network gets one.
-        stack.enter_context(gallery.engine.runtime.job())
-        stack.enter_context(gallery.engine.runtime.job())
+        stack.enter_context(engine.runtime.job())
+        stack.enter_context(engine.runtime.job())
+        tracked = moments(frames, engine, gap, stop, pictures=video is not None)
+        for moment in stack.enter_context(closing(ahead(tracked) if live else tracked)):
+            yield from filter(None, map(namer.conclude, moment.ended))
+            looks = {track: namer.look(track) for track in moment.in_view if early or video}
+            yield from (visit for _, visit in looks.values() if visit)
+            if video and moment.picture:
+                video.add(moment.picture.level(), moment.time, [(t.box, match) for t, (match, _) in looks.items()])
+
+
+def _match_when_available(gallery: Gallery, stop: threading.Event, faces: Sequence[Face], attempts: int) -> list[Match]:
+    is_waiting, deadline = False, math.inf
+    while True:
         try:
-            for frame in frames:
-                yield from _advance(frame, tracker, namer, video, early)
-                if stop is not None and stop.is_set():
-                    break
-        except MienError:
-            yield from _conclude(list(tracker.tracks), tracker, namer)
-            raise
-    yield from _conclude(list(tracker.tracks), tracker, namer)
-
-
-def _advance(
-    frame: "Frame", tracker: Tracker, namer: Namer, video: "AnnotatedVideo | None", early: bool
-) -> Iterator[Visit]:
-    yield from _conclude(tracker.ended(frame.time), tracker, namer)
-    if frame.decoded is None:
-        return
-    if tracker.wants_frame(frame.time):
-        tracker.update(frame.picture, frame.time, frame.clock)
-    if early or video:
-        yield from filter(None, [namer.look(track) for track in tracker.in_view])
-    if video:
-        video.add(
-            frame.picture.level(), frame.time, [_label(t, frame.time, namer) for t in tracker.in_view if t.is_visit]
-        )
-
-
-def _conclude(tracks: Iterable[Track], tracker: Tracker, namer: Namer) -> Iterator[Visit]:
-    for track in tracks:
-        visit = namer.conclude(track)
-        tracker.remove(track)
-        if visit:
-            yield visit
-
-
-def _label(track: Track, time: float, namer: Namer) -> Label:
-    match = namer.so_far(track)
-    assert match is not None
-    return Label(track.expected(time).boxes[0], caption(match), match.decision)
+            matches = gallery.match(faces, attempts=attempts)
+        except UnavailableError as error:
+            if stop.is_set():
+                deadline = min(deadline, time.monotonic() + LAST_WAIT)
+            if time.monotonic() >= deadline:
+                raise UnavailableError(f"{error}; the visits that waited for it were not reported") from error
+            if not is_waiting:
+                log.warning("%s; visits wait until it is back", error)
+            is_waiting = True
+            time.sleep(RETRY_WAIT)
+        else:
+            if is_waiting:
+                log.warning("%s: is back", gallery.location)
+            return matches

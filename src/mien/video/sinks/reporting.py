@@ -3,17 +3,16 @@
 import base64
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mien.engine import Engine
 from mien.errors import MienError
-from mien.files import write_atomically
-from mien.records import Record
+from mien.files import write_new
 from mien.store.crops import pack_crop
-from mien.video.attendance import AttendanceSheet
-from mien.video.visits import Visit, visit_record
-from mien.video.webhook import Webhook
+from mien.video.sinks.sheet import AttendanceSheet
+from mien.video.sinks.webhook import Webhook
+from mien.video.visits import Visit, VisitRecord, visit_record
 from mien.vision.normalisation import generated_png
 
 log = logging.getLogger("mien")
@@ -34,22 +33,20 @@ class Reporter:
         self._webhook = Webhook(webhook) if webhook else None
         self._sheet = AttendanceSheet(sheet) if sheet else None
 
-    def report(self, visit: Visit) -> Record:
+    def report(self, visit: Visit) -> VisitRecord:
         """Returns the visit's record, with the paths of any pictures saved."""
         record, crop = visit_record(visit), pack_crop(visit.face.crop).png
         if self._crops:
             with self._tolerated():
-                write_atomically(path := self._crops / f"{visit.id}.png", crop, private=True)
-                record["crop"] = str(path)
+                record["crop"] = _saved(self._crops / f"{visit.id}.png", crop)
                 if self._normalize:
-                    path = self._crops / f"{visit.id}-generated.png"
-                    write_atomically(path, generated_png(self._engine.normalize(visit.fused)), private=True)
-                    record["normalized"] = str(path)
+                    generated = generated_png(self._engine.normalize(visit.fused))
+                    record["normalized"] = _saved(self._crops / f"{visit.id}-generated.png", generated)
         if self._sheet:
             with self._tolerated():
                 self._sheet.add(record)
         if self._webhook:
-            self._webhook.add(record | {"crop_png": base64.b64encode(crop).decode()})
+            self._webhook.add({**record, "crop_png": base64.b64encode(crop).decode()})
         return record
 
     def close(self) -> None:
@@ -63,3 +60,11 @@ class Reporter:
         except MienError as error:
             self.failures += 1
             log.warning("%s", error)
+
+
+def _saved(path: Path, png: bytes) -> str:
+    """Where the picture is. A file that is read again gives the same pictures, which are not saved twice."""
+    with suppress(OSError):
+        if path.stat().st_size == len(png) and path.read_bytes() == png:
+            return str(path)
+    return str(write_new(path, png))

@@ -1,12 +1,12 @@
 """Posting events to a URL, without ever holding up the caller."""
 
-import base64
-import http.client
 import json
 import logging
+import ssl
 import threading
 from collections import deque
-from urllib.parse import unquote, urlsplit
+
+import httpx
 
 from mien.errors import MienError
 from mien.records import Record
@@ -18,6 +18,7 @@ TIMEOUT = 5.0
 RETRY_WAITS = (0.5, 30.0)
 """The first wait between tries, and the one at which the doubling stops."""
 MAX_WAITING = 1000
+HEADERS = {"Content-Type": "application/json"}
 WORTH_RETRYING = {408, 425, 429}
 """Besides 5xx. Any other refusal would only come again."""
 
@@ -27,14 +28,15 @@ class Webhook:
 
     def __init__(self, url: str) -> None:
         try:
-            self._url = urlsplit(url)
-            self._port = self._url.port
-            is_usable = self._url.scheme in ("http", "https") and self._url.hostname and url.isascii()
-        except ValueError:
+            self._url = httpx.URL(url)
+            is_usable = self._url.scheme in ("http", "https") and self._url.host and (self._url.port or 0) < 2**16
+        except (httpx.InvalidURL, ValueError):
             is_usable = False
         if not is_usable or " " in url:
             raise MienError("a webhook is a URL such as https://HOST/PATH, with any special characters %-escaped")
         self._name = f"the webhook at {public_address(url)}"
+        # Faces go to just the host that was named: no proxy, and no redirect. The system says which CAs to trust.
+        self._client = httpx.Client(timeout=TIMEOUT, trust_env=False, verify=ssl.create_default_context())
         self._waiting: deque[bytes] = deque(maxlen=MAX_WAITING)
         self._changed = threading.Condition()
         self._closing = False
@@ -57,6 +59,7 @@ class Webhook:
         while self._sender.is_alive() and self._delivered > delivered:
             delivered = self._delivered
             self._sender.join(TIMEOUT)
+        self._client.close()
         if missed := self._added - self._delivered:
             log.warning("%s did not get %s of %s events", self._name, missed, self._added)
 
@@ -76,7 +79,9 @@ class Webhook:
         while True:
             is_last_try = self._closing
             try:
-                status = self._post(body)
+                # The reply's body is not read, since it could be endless.
+                with self._client.stream("POST", self._url, content=body, headers=HEADERS) as reply:
+                    status = reply.status_code
                 if status < 500 and status not in WORTH_RETRYING:
                     if status < 300:
                         self._delivered += 1
@@ -84,8 +89,8 @@ class Webhook:
                         log.warning("%s refused an event (HTTP %s)", self._name, status)
                     return True
                 cause = f"HTTP {status}"
-            except (OSError, ValueError, http.client.HTTPException) as error:
-                cause = getattr(error, "strerror", None) or type(error).__name__
+            except (httpx.HTTPError, httpx.InvalidURL, UnicodeError) as error:
+                cause = str(error) if isinstance(error, httpx.ConnectError) else type(error).__name__
             if wait == RETRY_WAITS[0]:
                 log.warning("%s is not taking events (%s)", self._name, cause)
             if is_last_try:
@@ -93,18 +98,3 @@ class Webhook:
             with self._changed:
                 self._changed.wait_for(lambda: self._closing, wait)
             wait = min(2 * wait, longest)
-
-    def _post(self, body: bytes) -> int:
-        """One request to just the host that was named: no proxy, and no redirect."""
-        url = self._url
-        headers = {"Content-Type": "application/json"}
-        if url.username is not None:
-            credentials = f"{unquote(url.username)}:{unquote(url.password or '')}".encode()
-            headers["Authorization"] = f"Basic {base64.b64encode(credentials).decode()}"
-        kind = http.client.HTTPSConnection if url.scheme == "https" else http.client.HTTPConnection
-        connection = kind(str(url.hostname), self._port or kind.default_port, timeout=TIMEOUT)
-        try:
-            connection.request("POST", (url.path or "/") + (f"?{url.query}" if url.query else ""), body, headers)
-            return connection.getresponse().status
-        finally:
-            connection.close()

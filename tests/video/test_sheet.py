@@ -3,7 +3,7 @@ import csv
 import pytest
 
 import mien
-from mien.video.attendance import AttendanceSheet
+from mien.video.sinks.sheet import AttendanceSheet
 
 
 def visit(name):

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from mien.samples import COLLINS
-from mien.video.tracks import Sighting, Track
+from mien.video.sightings import Sighting
+from mien.video.trails import Trail
 from mien.vision.boxes import Detections
 
 
@@ -22,11 +23,11 @@ def test_what_counts_as_a_visit(engine, frames, is_visit):
     face = engine.main_face(COLLINS)
     found = Detections(face.box[None], face.landmarks[None], np.ones(1))
     sightings = [
-        Sighting(index / 10, None, found, np.ones(1), letter in "sS", index, letter.isupper())
+        Sighting(index / 10, None, found, np.eye(32, dtype=np.float32), letter in "sS", index, letter.isupper())
         for index, letter in enumerate(frames)
     ]
-    track = Track.begin(sightings[0], face)
+    trail = Trail(sightings[0]._replace(face=face))
     for before, letter, sighting in zip(frames, frames[1:], sightings[1:], strict=False):
         if letter != ".":
-            track.extend(sighting, None, unbroken=before != ".")
-    assert track.is_visit == is_visit
+            trail.extend(sighting, unbroken=before != ".")
+    assert trail.is_visit == is_visit

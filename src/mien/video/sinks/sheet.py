@@ -3,8 +3,9 @@
 import csv
 import io
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from mien.errors import MienError
 from mien.records import Record
@@ -28,11 +29,11 @@ class AttendanceSheet:
         self._unwritten: list[Record] = []
         self._append([])
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Mapping[str, Any]) -> None:
         """A row that cannot be written, as while Excel holds the file, is tried again with the next."""
         # Spreadsheets read "2027-01-02 08:30:00" as a time, and the same with a zone as text.
         local = {key: record[key][:19].replace("T", " ") for key in ("started_at", "ended_at") if record[key]}
-        self._unwritten.append(record | local)
+        self._unwritten.append({**record, **local})
         self._append(self._unwritten)
         self._unwritten.clear()
 
