@@ -79,11 +79,12 @@ def measure(location: str, engine: mien.Engine, face: mien.Face, faces: int) -> 
         start = time.perf_counter()
         gallery.load()
         figures["load_s"] = round(time.perf_counter() - start, 3)
-        times = []
+        times, cpu_start = [], time.process_time()
         for query in queries:
             start = time.perf_counter()
             gallery.match([replace(face, embedding=query)])
             times.append(1000 * (time.perf_counter() - start))
+        figures["search_cpu_ms"] = round(1000 * (time.process_time() - cpu_start) / QUERIES, 2)
         figures["peak_memory_mb"] = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000
         found = gallery.candidates(Encodings(queries, np.full(QUERIES, face.quality, np.float32)), CLOSEST)
     figures["search_ms"] = {f"p{q}": round(float(np.percentile(times, q)), 2) for q in (50, 99)}
