@@ -29,7 +29,7 @@ def test_poor_strangers_neither_match_nor_enrol(door, save, how):
         except Refused as refusal:
             assert "no face" in str(refusal)
     for file in files:
-        with pytest.raises(Refused, match=r"no face|too small or blurred"):
+        with pytest.raises(Refused, match=r"no face|too poor to enrol"):
             door.enroll("Somebody", file)
 
 

@@ -123,9 +123,17 @@ def test_verifying_a_name_judges_the_person_once_however_many_photos_they_have(g
 def test_a_poor_face_is_refused(gallery, engine, face, force):
     tiny = Image.fromarray(face.crop).resize((9, 9), Image.Resampling.BICUBIC)
     crop = np.asarray(tiny.resize((112, 112), Image.Resampling.BICUBIC))
-    with pytest.raises(PoorFaceError, match="too small or blurred"):
+    with pytest.raises(PoorFaceError, match="too poor to enrol"):
         gallery.enroll("Ada", replace(face, crop=crop, quality=engine.encode(crop[None]).qualities[0]), force=force)
     assert names(gallery) == []
+
+
+def test_a_sharp_side_view_is_enrolled_and_a_refusal_names_the_flaws(gallery, face):
+    with pytest.raises(PoorFaceError, match=r"\(dark, turned, quality 0.46\)"):
+        gallery.enroll("Ada", replace(face, quality=0.46, flaws=("dark", "turned")))
+    with pytest.raises(PoorFaceError):
+        gallery.enroll("Ada", replace(face, quality=0.3, flaws=("turned",)))
+    assert gallery.enroll("Ada", replace(face, quality=0.46, flaws=("turned",))).new
 
 
 def test_a_40_pixel_face_is_good_enough(gallery, engine):

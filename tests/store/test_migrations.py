@@ -87,7 +87,9 @@ def test_the_newest_format_holds_templates_as_this_version_makes_them(location):
         for person, templates in tables.of(encoder, [2, 3])[1].items():
             for now, then in zip(templates, stored[person], strict=True):
                 np.testing.assert_allclose(now, then, atol=1e-5)
-        np.testing.assert_allclose(tables.block(encoder, 0).codes, block.codes[block.people.argsort(kind="stable")], atol=1)
+        np.testing.assert_allclose(
+            tables.block(encoder, 0).codes, block.codes[block.people.argsort(kind="stable")], atol=1
+        )
 
 
 def test_importing_format_1_leaves_it_as_it_is(location, tmp_path):

@@ -22,7 +22,7 @@ class NotEnrolledError(GalleryError):
 
 
 class PoorFaceError(GalleryError):
-    """A face is too small or blurred to enrol."""
+    """A face shows too little of its person to enrol."""
 
 
 class ConflictError(GalleryError):
