@@ -20,8 +20,10 @@ def test_the_rate_holds_on_unseen_faces(rate, kinds):
     assert false_match_rate(fitted(), *(getattr(UNSEEN, kind) for kind in kinds.split()), rate) <= rate
 
 
-def test_thresholds_are_not_needlessly_high():
-    assert false_match_rate(fitted(), UNSEEN.originals, UNSEEN.originals, 1e-2) > 1e-2 / (2 * fitted().margin)
+@pytest.mark.parametrize("rate", [1e-2, 1e-3])
+def test_thresholds_are_not_needlessly_high(rate):
+    """A fit on 1,600 people has a margin of 17. The bound is a fixed number, so that a wider margin fails."""
+    assert false_match_rate(fitted(), UNSEEN.originals, UNSEEN.originals, rate) > rate / 22
 
 
 def test_a_large_population_narrows_the_margin_and_holds_the_crowded_group():
