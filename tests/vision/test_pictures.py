@@ -7,11 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageFile, ImageOps
 
 from mien import PictureError, samples
 from mien.vision import decoding, pictures
-from mien.vision.pictures import read_picture
+from mien.vision.pictures import memory_needed, read_picture
 from scenes import DATA, declared_png, encoded, oriented
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -197,3 +197,85 @@ def test_large_jpegs_start_at_a_coarser_level(size, level):
     picture = read_picture(encoded(Image.new("L", size), "JPEG"))
     assert picture.cheapest_level == level
     assert picture.level(level).shape == (size[1] >> level, size[0] >> level, 3)
+
+
+@pytest.fixture(params=[False, True], ids=["strict host", "lenient host"])
+def any_host(request, monkeypatch):
+    monkeypatch.setattr(ImageFile, "LOAD_TRUNCATED_IMAGES", request.param)
+
+
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}], ids=str)
+def test_a_jpeg_whose_end_is_missing(any_host, mode, options):
+    data = encoded(PHOTO.convert(mode), "JPEG", **options)
+    whole = read_picture(data).level()
+    for trailer in b"", bytes(500), b"SEFH\xff\x02junk" * 40, b"\xff\xc4\xff\xffjunk", encoded(PHOTO.reduce(8), "JPEG"):
+        assert error_of(read_picture(data[:-2] + trailer).level(), whole) == 0
+    assert error_of(read_picture(data[:-100]).level(), whole) < 1
+    with pytest.raises(PictureError, match="cut short"):
+        read_picture(data[: len(data) // 25])
+
+
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF", "BMP", "GIF", "PPM", "JPEG2000"])
+def test_no_pixel_comes_from_an_earlier_picture(any_host, kind):
+    blank = encoded(Image.new("RGB", PHOTO.size), kind, progressive=True)
+    earlier = encoded(PHOTO, kind)
+    for data in blank[:-2] + b"\xff\x02junk" * 9, blank[: len(blank) * 3 // 4]:
+        read_picture(earlier)
+        try:
+            assert read_picture(data).level().max() < 3
+        except PictureError as error:
+            assert "damaged" in str(error)
+
+
+def test_a_heic_turned_by_exif_alone():
+    data = (DATA / "collins-turned.heic").read_bytes()
+    at = data.index(b"irot") + 4
+    assert error_of(read_picture(data[:at] + b"\0" + data[at + 1 :]).level()) < 5
+
+
+def test_a_phones_200_megapixels_are_within_the_limit():
+    jpeg, heic = bytearray(encoded(PHOTO, "JPEG")), bytearray((DATA / "collins.heic").read_bytes())
+    at = jpeg.index(b"\xff\xc0") + 5
+    jpeg[at : at + 4] = (12240).to_bytes(2) + (16320).to_bytes(2)
+    at = heic.index(b"ispe") + 8
+    heic[at : at + 8] = (16320).to_bytes(4) + (12240).to_bytes(4)
+    assert all(0.6e9 < memory_needed(bytes(data)) < 1.5e9 for data in (jpeg, heic))
+
+
+def test_raw_files_and_jpeg_xl_are_refused_by_name():
+    with pytest.raises(PictureError, match="is a DNG"):
+        read_picture(encoded(PHOTO, "TIFF", tiffinfo={50706: b"\1\4\0\0"}))
+    with pytest.raises(PictureError, match="is JPEG XL"):
+        read_picture(b"\xff\x0a" + bytes(50))
+
+
+PEAK = """
+import re, sys
+from pathlib import Path
+from mien.vision.pictures import memory_needed, read_picture
+
+def status(key):
+    return 1024 * int(re.search(key + r":\\s+(\\d+)", Path("/proc/self/status").read_text())[1])
+
+data = Path(sys.argv[1]).read_bytes()
+needed, before = memory_needed(data), status("VmRSS")
+picture = read_picture(data)
+for level in range(5, -1, -1):
+    picture.level(level)
+print(needed, status("VmHWM") - before)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize(("kind", "mode"), [("PNG", "RGBA"), ("JPEG", "RGB")])
+def test_memory_stays_within_what_the_header_promised(tmp_path, kind, mode):
+    image = Image.new("RGBA", (6000, 4000), (1, 2, 3, 100)).convert(mode)
+    (tmp_path / "large").write_bytes(oriented(image, 6, kind, compress_level=1, progressive=True))
+    needed, used = map(int, subprocess.check_output([sys.executable, "-c", PEAK, tmp_path / "large"]).split())
+    assert used < needed < 11 * 6000 * 4000
+
+
+def test_a_large_jpeg_converted_in_place_is_whole():
+    data = encoded(PHOTO.resize((2301, 1801)), "JPEG")
+    assert np.array_equal(read_picture(data).level(), np.asarray(Image.open(io.BytesIO(data))))

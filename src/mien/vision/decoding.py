@@ -4,23 +4,28 @@ import io
 import re
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 
 import cv2
 import numpy as np
-from PIL import ExifTags, Image, JpegImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
 from mien.arrays import Pixels
 from mien.errors import PictureError
+from mien.vision.jpeg import BAND_PIXELS, coefficient_bytes, decode_jpeg, open_jpeg
 
 MAX_BYTES = 1_000_000_000
 MAX_PIXELS = 130_000_000
-MAX_JPEG_PIXELS = 210_000_000
-"""Phones save 200 MP as JPEG, which can be decoded at a reduced size."""
+MAX_PHONE_PIXELS = 210_000_000
+"""For JPEG and HEIC, in which phones save 200 MP."""
 MAX_SIDE = 65_500
 
 PILLOW_FORMATS = ("PNG", "BMP", "GIF", "PPM", "WEBP", "AVIF", "TIFF", "JPEG2000")
 """Besides JPEG and HEIC. Pillow knows dozens more; no camera writes them, and one runs Ghostscript."""
+
+PEAK_BYTES = {"WEBP": 20, "AVIF": 24, "JPEG2000": 32}
+"""The most that decoding takes for each pixel, in the formats whose libraries hold whole copies of the picture."""
 
 ORIENTATIONS = {
     2: (False, True, False),
@@ -37,18 +42,17 @@ UPRIGHT = (False, False, False)
 _IGNORE_PILLOW = ("ignore", None, Warning, re.compile(r"PIL\."), 0)
 
 
-class _Jpeg(JpegImagePlugin.JpegImageFile):
-    """Decodes colour straight into an array, which spares two copies made while holding the GIL."""
+class _Heic(ImageFile.ImageFile):
+    """A header. pi-heif's own class copies the pixels, drops EXIF's orientation, and may hide a failure."""
 
-    padded: np.ndarray | None = None
+    format = "HEIF"
 
-    def load_prepare(self) -> None:
-        self.decodermaxblock = 2**22
-        if self.mode == "RGB":
-            self.padded = np.empty((self.height, self.width, 4), np.uint8)
-            self.im = Image.frombuffer("RGBX", self.size, self.padded, "raw", "RGBX", 0, 1).im
-        else:
-            super().load_prepare()
+    def _open(self) -> None:
+        from pi_heif import open_heif
+
+        file = open_heif(self.fp)
+        self.picture = file[file.primary_index]
+        self._size, self._mode, self.info = self.picture.size, self.picture.mode, dict(self.picture.info)
 
 
 @contextmanager
@@ -82,18 +86,44 @@ def open_image(data: bytes, name: str) -> Image.Image:
     if not data:
         raise PictureError(f"{name}: is empty")
     check_bytes(len(data), name)
-    file = io.BytesIO(data)
     image: Image.Image
     if data.startswith(b"\xff\xd8\xff"):
-        image = _Jpeg(file)
+        image = open_jpeg(data)
     elif _is_heic(data):
-        from pi_heif import HeifImageFile
-
-        image = HeifImageFile(file)
+        image = _Heic(io.BytesIO(data))
+    elif data.startswith((b"\xff\x0a", b"\0\0\0\x0cJXL ")):
+        raise PictureError(f"{name}: is JPEG XL, which mien does not read; convert it to JPEG")
     else:
-        image = Image.open(file, formats=PILLOW_FORMATS)
+        image = Image.open(io.BytesIO(data), formats=PILLOW_FORMATS)
+    # Most raw files are TIFFs that start with a thumbnail.
+    tags = getattr(image, "tag_v2", {})
+    if ExifTags.Base.DNGVersion in tags or tags.get(ExifTags.Base.NewSubfileType) == 1:
+        raise PictureError(f"{name}: is a DNG or another camera raw file, which mien does not read; convert it to JPEG")
     check_size(*image.size, name, image.format)
     return image
+
+
+def peak_bytes(header: Image.Image, data: bytes) -> int:
+    """The most memory that `decode` and the picture's halvings take at once."""
+    pixels, tag = header.width * header.height, ExifTags.Base
+    # Pillow's image takes 4 bytes a pixel, the result 3, and the halvings of a large JPEG 1 while it is decoded again.
+    each: float = 7
+    if isinstance(header, JpegImageFile):
+        converting = 7 if header.mode == "CMYK" else 4 if _orientation(header) == UPRIGHT else 6
+        each = max(converting, 4 + coefficient_bytes(header, data)) + 1
+    elif isinstance(header, _Heic):
+        # A picture made of tiles, as a phone's is, does not state its chroma.
+        plain = header.mode == "RGB" and header.info["bit_depth"] == 8 and header.info.get("chroma", 420) == 420
+        each = 7 if plain else 20
+    elif tags := getattr(header, "tag_v2", None):
+        strip = header.width * min(tags.get(tag.RowsPerStrip, header.height), header.height)
+        block = max(strip, tags.get(tag.TileWidth, 0) * tags.get(tag.TileLength, 0))
+        depth = max(4, tags.get(tag.SamplesPerPixel, 1) * max(tags.get(tag.BitsPerSample, [8])) / 8)
+        each = 8 + depth * block / pixels
+    elif getattr(header, "custom_mimetype", None) == "image/apng":
+        each = 15
+    # Some decoders copy the file, and a band is held in several forms.
+    return int(pixels * PEAK_BYTES.get(header.format or "", each)) + 2 * len(data) + 48 * min(pixels, BAND_PIXELS)
 
 
 def check_bytes(count: int, name: str) -> None:
@@ -102,7 +132,7 @@ def check_bytes(count: int, name: str) -> None:
 
 
 def check_size(width: int, height: int, name: str, kind: str | None = None) -> None:
-    limit = MAX_JPEG_PIXELS if kind in ("JPEG", "MPO") else MAX_PIXELS
+    limit = MAX_PHONE_PIXELS if kind in ("JPEG", "MPO", "HEIF") else MAX_PIXELS
     if width * height > limit:
         raise PictureError(f"{name}: is {width:,} x {height:,} pixels, past the limit of {limit // 10**6} megapixels")
     if max(width, height) > MAX_SIDE:
@@ -117,16 +147,35 @@ def displayed(image: Image.Image) -> Pixels:
     return turned(_rgb(image), *_orientation(image))
 
 
+def decode(header: Image.Image, data: bytes) -> Pixels:
+    """`displayed` for what `open_image` returned, which is used up so that its memory is free for the next step."""
+    if isinstance(header, JpegImageFile):
+        stored, orientation = decode_jpeg(header, data), _orientation(header)
+    elif isinstance(header, _Heic):
+        # A copy, because a view does not keep libheif's memory alive.
+        stored = np.array(header.picture) if header.mode == "RGB" else header.picture.to_pillow()
+        # libheif has applied the container's own turn or mirroring, which EXIF then only repeats.
+        orientation = UPRIGHT if re.search(rb"\0\0\0\x09(irot[\1-\3]|imir)", data) else _orientation(header)
+        del header.picture
+    else:
+        header.load()
+        stored, orientation = header, _orientation(header)
+    if isinstance(stored, Image.Image):
+        with closing(stored) as image:
+            stored = _rgb(image)
+    return turned(stored, *orientation)
+
+
 def displayed_size(jpeg: Image.Image) -> tuple[int, int]:
     return (jpeg.height, jpeg.width) if _orientation(jpeg)[0] else jpeg.size
 
 
-def displayed_reduced(jpeg: Image.Image, factor: int) -> Pixels:
+def decode_reduced(jpeg: Image.Image, data: bytes, factor: int) -> Pixels:
     """Decode a freshly opened JPEG 2, 4 or 8 times smaller, on a grid that starts at the displayed top left."""
     width, height = displayed_size(jpeg)
     _, mirrored_x, mirrored_y = _orientation(jpeg)
     jpeg.draft(None, (jpeg.width // factor, jpeg.height // factor))
-    pixels = displayed(jpeg)
+    pixels = decode(jpeg, data)
     # The decoder's last row and column overhang the picture. Mirrored, they come first and push the grid along.
     x, y = mirrored_x * (-width % factor) / factor, mirrored_y * (-height % factor) / factor
     if x or y:
@@ -154,47 +203,52 @@ def turned(pixels: Pixels, swap: bool, mirror_x: bool, mirror_y: bool) -> Pixels
     if swap:
         pixels = np.asarray(cv2.transpose(pixels))
     if mirror_x or mirror_y:
-        pixels = np.asarray(cv2.flip(pixels, -1 if mirror_x and mirror_y else int(mirror_x)))
+        pixels = np.asarray(cv2.flip(pixels, -1 if mirror_x and mirror_y else int(mirror_x), pixels if swap else None))
     return pixels
 
 
 def _rgb(image: Image.Image) -> Pixels:
-    if isinstance(image, _Jpeg) and image.padded is not None:
-        return np.asarray(cv2.cvtColor(image.padded, cv2.COLOR_RGBA2RGB))
-    if image.mode.startswith(("I", "F")):
-        image = Image.fromarray(_eight_bits(np.asarray(image)))
-    if image.has_transparency_data:
-        image = _on_white(image if image.mode == "RGBA" else image.convert("RGBA"))
-    if image.mode == "L":
-        return np.asarray(cv2.cvtColor(np.asarray(image), cv2.COLOR_GRAY2RGB))
-    return _array(image if image.mode == "RGB" else image.convert("RGB"))
+    white = _white_level(image) if image.mode.startswith(("I", "F")) else None
+    hides = white is None and _hides_pixels(image)
 
+    def convert(band: Image.Image) -> Pixels:
+        if white is not None:
+            band = Image.fromarray(cv2.convertScaleAbs(_deep_grey(band), alpha=255 / white))
+        elif hides:
+            band, drawn = Image.new("RGB", band.size, "white"), band.convert("RGBA")
+            band.paste(drawn, mask=drawn)
+        if band.mode == "L":
+            return np.asarray(cv2.cvtColor(np.asarray(band), cv2.COLOR_GRAY2RGB))
+        return np.asarray(band if band.mode == "RGB" else band.convert("RGB"))
 
-def _array(image: Image.Image, band_pixels: int = 1_000_000) -> Pixels:
-    """Pillow holds two further copies of whatever it hands over, so a large picture goes band by band."""
-    if image.width * image.height <= 4 * band_pixels:
-        return np.asarray(image)
-    pixels = np.empty((image.height, image.width, 3), np.uint8)
-    rows = band_pixels // image.width
-    for top in range(0, image.height, rows):
-        pixels[top : top + rows] = np.asarray(image.crop((0, top, image.width, min(top + rows, image.height))))
+    if image.width * image.height <= BAND_PIXELS:
+        return convert(image)
+    pixels, top = np.zeros((image.height, image.width, 3), np.uint8), 0
+    for band in _bands(image):
+        pixels[top : top + band.height] = convert(band)
+        top += band.height
     return pixels
 
 
-def _eight_bits(grey: np.ndarray) -> Pixels:
-    """Scale by the depth that the values need: cameras store 10, 12 or 14 bits in 16, and floats end at 1."""
-    if grey.dtype != np.uint16:
-        grey = np.nan_to_num(grey.astype(np.float32), copy=False, posinf=0).clip(0)
-    peak = float(grey.max())
-    white = next((2**bits - 1 for bits in (1, 8, 10, 12, 14, 16) if peak <= 2**bits - 1), peak)
-    return np.asarray(cv2.convertScaleAbs(grey, alpha=255 / white))
+def _bands(image: Image.Image) -> Iterator[Image.Image]:
+    rows = BAND_PIXELS // image.width
+    for top in range(0, image.height, rows):
+        yield image.crop((0, top, image.width, min(top + rows, image.height)))
 
 
-def _on_white(image: Image.Image) -> Image.Image:
+def _deep_grey(image: Image.Image) -> np.ndarray:
+    grey = np.asarray(image)
+    return grey if grey.dtype == np.uint16 else np.nan_to_num(grey.astype(np.float32), copy=False, posinf=0).clip(0)
+
+
+def _white_level(image: Image.Image) -> float:
+    """By the depth that the values need: cameras store 10, 12 or 14 bits in 16, and floats end at 1."""
+    peak = max(float(_deep_grey(band).max()) for band in _bands(image))
+    return next((2**bits - 1 for bits in (1, 8, 10, 12, 14, 16) if peak <= 2**bits - 1), peak)
+
+
+def _hides_pixels(image: Image.Image) -> bool:
     """What transparency hides stays hidden. Screen grabs leave the channel at 0 all over, and mean nothing by it."""
-    alpha = image.getchannel("A")
-    if alpha.getextrema() in ((0, 0), (255, 255)):
-        return image
-    ground = Image.new("RGB", image.size, "white")
-    ground.paste(image, mask=alpha)
-    return ground
+    if not image.has_transparency_data:
+        return False
+    return {band.convert("RGBA").getchannel("A").getextrema() for band in _bands(image)} not in ({(0, 0)}, {(255, 255)})

@@ -13,11 +13,13 @@ from mien.errors import PictureError
 from mien.vision.decoding import (
     check_bytes,
     check_size,
+    decode,
+    decode_reduced,
     decoding,
     displayed,
-    displayed_reduced,
     displayed_size,
     open_image,
+    peak_bytes,
 )
 
 ImageLike = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
@@ -56,7 +58,7 @@ class _LargeJpeg(Picture):
     """Most faces in a large photo need no fine level, and JPEG can skip the work of making one."""
 
     def __init__(self, data: bytes, header: Image.Image, first_level: int, name: str) -> None:
-        super().__init__(displayed_reduced(header, 2**first_level), name)
+        super().__init__(decode_reduced(header, data, 2**first_level), name)
         self.width, self.height = displayed_size(open_image(data, name))
         self._levels = {first_level: self._levels[0]}
         self._data = data
@@ -65,7 +67,7 @@ class _LargeJpeg(Picture):
         if n > self.cheapest_level:
             return super()._make_level(n)
         with decoding(self.name):
-            return displayed_reduced(open_image(self._data, self.name), 2**n)
+            return decode_reduced(open_image(self._data, self.name), self._data, 2**n)
 
 
 def read_picture(image: ImageLike | Picture, name: str | None = None) -> Picture:
@@ -85,6 +87,12 @@ def read_picture(image: ImageLike | Picture, name: str | None = None) -> Picture
         with decoding(name):
             return Picture(displayed(image), name)
     raise PictureError(f"a picture must be a path, bytes, a PIL image or an RGB array, not {type(image).__name__}")
+
+
+def memory_needed(data: bytes, name: str = "the picture") -> int:
+    """From a file's header alone, the most bytes that reading it and making all its levels take, besides `data`."""
+    with decoding(name):
+        return peak_bytes(open_image(data, name), data)
 
 
 def _read_file(path: Path, name: str) -> bytes:
@@ -109,9 +117,10 @@ def _from_bytes(data: bytes, name: str) -> Picture:
     with decoding(name):
         image = open_image(data, name)
         first_level = sum(image.width * image.height >= pixels for pixels in REDUCED_FROM_PIXELS)
-        if image.format == "JPEG" and first_level:
+        # A lossless JPEG has no draft.
+        if first_level and image.format == "JPEG" and open_image(data, name).draft(None, None):
             return _LargeJpeg(data, image, first_level, name)
-        return Picture(displayed(image), name)
+        return Picture(decode(image, data), name)
 
 
 def _from_array(array: np.ndarray, name: str) -> Picture:
