@@ -3,11 +3,13 @@
 python benchmarks/several_photos.py LFW/images CFP
 
 Both ways go through the search that a gallery uses, with default settings. For the best single face, each stored face
-is searched as a person of its own. `verify --name` is measured on the same galleries.
+is searched as a person of its own. The same galleries measure `verify --name`, and how often enrolment would refuse a
+face as plainly not the person whose name it is given.
 """
 
 import argparse
 from collections import defaultdict
+from itertools import cycle
 from pathlib import Path
 
 import numpy as np
@@ -52,6 +54,13 @@ def outcomes(matcher, enrolled, probes):
         for place, (name, _) in enumerate(answer.candidates):
             accepted[row, place] = verify_person(matcher, strangers.take([row]), people[name]).decision == "same"
     yield "verify by name: strangers accepted", accepted.ravel()
+    own = [matcher.is_plainly_another(face.encodings, people[name,]) for name, face in probes if (name,) in people]
+    yield "enrolment: own faces refused", np.array(own)
+    pairs = zip(range(len(accepted)), cycle(people.values()))
+    yield (
+        "enrolment: strangers refused",
+        np.array([matcher.is_plainly_another(strangers.take([n]), p) for n, p in pairs]),
+    )
 
 
 def measure(matcher, albums, size, photos, shown=None):
@@ -69,7 +78,9 @@ def measure(matcher, albums, size, photos, shown=None):
         probes = [(name, face) for name, faces in unseen.items() for face in faces[:MOST_SHOWN]]
         for label, values in outcomes(matcher, enrolled, probes):
             found[label].append(values)
-    trials = {"named": len(chosen), "misnamed": len(chosen), "strangers named": len(albums) - len(chosen)}
+    # One person's faces are not independent trials.
+    trials = dict.fromkeys(["named", "misnamed", "own faces refused"], len(chosen))
+    trials |= dict.fromkeys(["strangers named", "strangers refused"], len(albums) - len(chosen))
     shares = {key: share_of(np.concatenate(parts), trials.get(key.split(": ")[1])) for key, parts in found.items()}
     return {"enrolled": len(chosen)} | {key: [share.value, share.low, share.high] for key, share in shares.items()}
 
@@ -84,15 +95,15 @@ def figures(subjects, lfw, cfp):
     matcher, people = subjects.engine.matcher, read_people(lfw)
     repeats = {name for _, *more in read_aliases(Path(__file__).with_name("lfw-aliases.csv"), people) for name in more}
     albums = faces_of(subjects, {name: paths for name, paths in people.items() if name not in repeats})
-    found = {f"LFW, {photos} photos": measure(matcher, albums, 400, photos) for photos in (2, 4)}
+    found = {f"LFW, {photos} a person": measure(matcher, albums, 400, photos) for photos in (2, 4)}
     folders = sorted((cfp / "Data" / "Images").iterdir())
     frontal, profile = (
         faces_of(subjects, {each.name: sorted(each.glob(f"{view}/*")) for each in folders})
         for view in ("frontal", "profile")
     )
-    for photos in (2, 4, 8):
-        found[f"CFP, {photos} photos, frontal probes"] = measure(matcher, frontal, 250, photos)
-        found[f"CFP, {photos} photos, profile probes"] = measure(matcher, frontal, 250, photos, profile)
+    for photos in (1, 2, 4, 8):
+        found[f"CFP, {photos} a person, frontal probes"] = measure(matcher, frontal, 250, photos)
+        found[f"CFP, {photos} a person, profile probes"] = measure(matcher, frontal, 250, photos, profile)
     return found
 
 
