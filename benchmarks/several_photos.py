@@ -31,12 +31,12 @@ CLAIMS_TRIED = 4
 
 def outcomes(matcher, enrolled, probes):
     """`enrolled` has each person's faces, and `probes` is (person, face) pairs."""
-    clear = {name: [face for face in faces if matcher.is_clear(face.quality)] for name, faces in enrolled.items()}
-    clear = {name: faces for name, faces in clear.items() if faces}
-    factor = matcher.lookalike_factor(Encodings.of([faces[0] for faces in clear.values()]), len(clear))
+    stored = {name: [face for face in faces if matcher.can_enrol(face)] for name, faces in enrolled.items()}
+    stored = {name: faces for name, faces in stored.items() if faces}
+    factor = matcher.lookalike_factor(Encodings.of([faces[0] for faces in stored.values()]), len(stored))
     ways = {
-        "templates": {(name,): templates_of(Encodings.of(faces)) for name, faces in clear.items()},
-        "best face": {(name, face): templates_of(face.encodings) for name, faces in clear.items() for face in faces},
+        "templates": {(name,): templates_of(Encodings.of(faces)) for name, faces in stored.items()},
+        "best face": {(name, face): templates_of(face.encodings) for name, faces in stored.items() for face in faces},
     }
     queries, known = Encodings.of([face for _, face in probes]), np.array([name in enrolled for name, _ in probes])
     for way, people in ways.items():

@@ -37,7 +37,7 @@ def named(engine, enrolled, strangers, size):
     outcomes = {"named": [], "named, by size alone": []}
     for draw in range(DRAWS):
         order = np.random.default_rng(draw).permutation(len(enrolled))
-        stored = [enrolled[i] for i in order[:size] if enrolled[i] and engine.matcher.is_clear(enrolled[i].quality)]
+        stored = [enrolled[i] for i in order[:size] if enrolled[i] and engine.matcher.can_enrol(enrolled[i])]
         asked = Encodings.of([face for i in order[size:] for face in strangers[i] if face])
         people = dict(enumerate(templates_of(face.encodings) for face in stored))
         measured = engine.matcher.lookalike_factor(Encodings.of(stored[:LOOKALIKE_SAMPLE]), len(stored))

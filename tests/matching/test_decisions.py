@@ -1,5 +1,6 @@
 import math
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -118,3 +119,11 @@ def test_a_damaged_calibration_is_named(pack, damage):
 def test_a_senseless_policy_is_refused(settings, message):
     with pytest.raises(MienError, match=message):
         Policy(**settings)
+
+
+@pytest.mark.parametrize(
+    ("quality", "flaws", "expected"),
+    [(0.9, (), True), (0.5, ("turned",), True), (0.3, ("turned",), False), (0.5, ("blurred", "turned"), False)],
+)
+def test_a_face_can_be_enrolled_if_it_is_clear_or_a_sharp_side_view(pack, quality, flaws, expected):
+    assert Matcher(pack, Policy()).can_enrol(SimpleNamespace(quality=quality, flaws=flaws)) == expected

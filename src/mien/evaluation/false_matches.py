@@ -75,7 +75,7 @@ def false_match_rate(matcher: Matcher, firsts: Sequence[Face], seconds: Sequence
 
 
 def _clear(matcher: Matcher, faces: Sequence[Face | None]) -> Figure:
-    return share_of(np.array([face is not None and matcher.is_clear(face.quality) for face in faces]))
+    return share_of(np.array([face is not None and matcher.can_enrol(face) for face in faces]))
 
 
 def _target(matcher: Matcher) -> str:

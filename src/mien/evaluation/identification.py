@@ -92,7 +92,7 @@ def searches(matcher: Matcher, gallery: Sequence[Photo], probes: Sequence[Photo]
     """What a gallery of these photos says of each probe alone. As there, poor faces are not enrolled."""
     enrolled: dict[str, list[Face]] = {}
     for name, face in gallery:
-        if face and matcher.is_clear(face.quality):
+        if face and matcher.can_enrol(face):
             enrolled.setdefault(name, []).append(face)
     yield from (Search(photo) for photo in probes if not (photo.face and enrolled))
     if not enrolled:

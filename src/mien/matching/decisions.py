@@ -19,10 +19,12 @@ from mien.errors import MienError, PackError
 from mien.matching.heads import HEAD_KINDS, load_head, probability
 from mien.matching.templates import Templates
 from mien.packs.manifest import Pack
-from mien.results import Decision, Encodings, Verdict
+from mien.results import Decision, Encodings, Face, Verdict
 
 LOOKALIKE_SAMPLE = lookalikes.MOST_SAMPLED
 """How many of a gallery's people `Matcher.lookalike_factor` needs."""
+SIDE_VIEW_QUALITY = 0.45
+"""A face whose only flaw is that it is turned needs no more, since it shows a side that frontal photos do not."""
 ORDINARY_STRANGERS = 0.05
 """The false-match rate at which even a sharp face must fail to match a person, to be plainly someone else."""
 UNREACHABLE_COSINE = 1.01
@@ -87,8 +89,11 @@ class Matcher:
         return self.policy.is_raw or (calibration is not None and self.policy.head in (None, *calibration.heads))
 
     def is_clear(self, quality: float) -> bool:
-        """Whether a face is good enough to enrol, and for a "no" about it to mean something."""
+        """Whether a face is good enough for a "no" about it to mean something."""
         return bool(quality >= (self._calibration.clear if self._calibration else USUAL_CLEAR))
+
+    def can_enrol(self, face: Face) -> bool:
+        return self.is_clear(face.quality) or (face.flaws == ("turned",) and face.quality >= SIDE_VIEW_QUALITY)
 
     def refusal(self, quality: float) -> Decision:
         """The decision on a pair that is no match, from the quality of its poorer face."""
