@@ -26,8 +26,8 @@ def serving_app(app):
             thread.join()
 
 
-def serving(gallery, limits=None):
-    return serving_app(create_app(gallery, KEY, limits))
+def serving(gallery, limits=None, **options):
+    return serving_app(create_app(gallery, KEY, limits, **options))
 
 
 @contextmanager

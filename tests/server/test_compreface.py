@@ -5,11 +5,12 @@ import sys
 import types
 from uuid import uuid4
 
+import httpx
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from mien import Verdict, samples
 from mien.server.compreface.protocol import similarity
@@ -74,6 +75,48 @@ def test_the_sdk_manages_subjects(sdk, gallery):
     assert subjects.delete_all() == {"deleted": 1}
 
 
+@pytest.mark.parametrize("name", ["#12", "?", "Tom?s", " ", ".", "Tom/"])
+def test_a_name_that_the_sdk_does_not_escape_erases_no_one(sdk, gallery, name):
+    gallery.enroll("Tom", ADA)
+    service = sdk.init_face_recognition(KEY)
+    assert "code" in service.get_subjects().delete(name)
+    assert "code" in service.get_subjects().update(name, "Other")
+    assert service.get_face_collection().delete_all("Tom&Jerry")["code"] == 26
+    assert [(person.name, len(person.face_ids)) for person in gallery.people()] == [("Tom", 1)]
+
+
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("subjects/", {}),
+        ("subjects?subject=Tom", {}),
+        ("subjects?subject=", {}),
+        ("subjects", {"json": {"subject": "Tom"}}),
+        ("subjects", {"data": {"subject": "Tom"}}),
+        ("faces", {}),
+        ("faces/", {}),
+        ("faces?subject=", {}),
+        ("faces?subject=Tom&image_id=1", {}),
+        ("faces?subject=Ann&subject=Tom", {}),
+    ],
+)
+def test_a_delete_that_is_not_exact_erases_nothing(client, gallery, path, body):
+    gallery.enroll("Tom", ADA)
+    assert client.request("DELETE", f"{ROOT}/{path}", **body).status_code == 400
+    assert gallery.totals().faces == 1
+
+
+def test_what_compreface_forgives(client, url):
+    assert client.post(f"{ROOT}/faces/?subject=Ada", files=upload(file=ADA)).status_code == 201
+    assert client.post(f"{ROOT}/faces", data={"subject": "Zoë"}, files=upload(file=GRACE)).json()["subject"] == "Zoë"
+    fields = {"limit": 2, "det_prob_threshold": "", "other": "x"}
+    assert len(client.post(f"{ROOT}/recognize/", data=fields, files=upload(file=samples.GROUP)).json()["result"]) == 2
+    assert len(recognize(client, samples.GROUP, "limit=&status=&prediction_count=&other=x")["result"]) > 2
+    assert client.get(f"{ROOT}/faces/?page=&size=&subject=").json()["total_elements"] == 2
+    assert client.delete(f"{ROOT}/faces/?subject=Ada").json() == {"deleted": 1}
+    assert httpx.get(f"{url}/api/v1/consistence/status").json()["status"] == "OK"
+
+
 def test_the_sdk_detects_and_verifies(sdk):
     assert len(sdk.init_face_detection(KEY).detect(samples.GROUP.read_bytes(), {"limit": 2})["result"]) == 2
     verification = sdk.init_face_verification(KEY)
@@ -94,6 +137,33 @@ def test_as_double_take_and_viseron_ask(client, gallery):
     assert len(recognize(client, samples.GROUP, query)["result"]) == len(gallery.identify(samples.GROUP))
     assert recognize(client, ADA_AGAIN, "detect_faces=false")["result"][0]["subjects"][0]["similarity"] >= 0.6
     assert client.delete(f"{ROOT}/faces?subject=nobody").json() == {"deleted": 0}
+
+
+def test_a_subject_takes_a_stranger_but_not_another_subjects_face(client):
+    def add(subject, picture):
+        return client.post(f"{ROOT}/faces?subject={subject}", files=upload(file=picture)).json()
+
+    assert [add("Grace", picture)["subject"] for picture in (GRACE, samples.COLLINS)] == ["Grace"] * 2
+    assert add("Other", GRACE)["code"] == 43
+
+
+def test_only_usable_faces_count_as_more_than_one(client, engine):
+    blur = Image.open(samples.COLLINS).filter(ImageFilter.GaussianBlur(8))
+    photo = encoded(scene((1200, 620), (Image.open(GRACE), (0, 0)), (blur, (600, 0))))
+    assert len(engine.detect(photo)) == 2
+    assert client.post(f"{ROOT}/faces?subject=Grace", files=upload(file=photo)).status_code == 201
+    assert recognize(client, GRACE)["result"][0]["subjects"][0]["similarity"] >= 0.6
+
+
+def test_recognising_searches_once(client, gallery, monkeypatch):
+    gallery.enroll("Ada", ADA)
+    searches, search = [], gallery.search
+    monkeypatch.setattr(
+        gallery, "search", lambda *arguments, **options: searches.append(1) or search(*arguments, **options)
+    )
+    monkeypatch.setattr(gallery, "candidates", None)
+    assert recognize(client, ADA_AGAIN)["result"][0]["subjects"][0]["subject"] == "Ada"
+    assert searches == [1]
 
 
 def test_a_name_goes_to_one_face(client, gallery):

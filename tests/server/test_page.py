@@ -80,6 +80,18 @@ def test_boxes_names_and_naming_a_stranger(page, gallery):
     assert gallery.identify(samples.GROUP)[index].name == "O'Neil"
 
 
+def test_a_stranger_joins_a_name_only_once_the_user_insists(page, gallery):
+    gallery.enroll("Grace", samples.HOPPER)
+    page.set_input_files("#photo input", samples.COLLINS)
+    page.get_by_label("Name for face 1").fill("Grace")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("dialog")).to_contain_text("This looks like someone else")
+    assert gallery.totals().faces == 1
+    press(page, "Enrol anyway")
+    expect(page.locator("#summary")).to_contain_text("1 recognised")
+    assert gallery.totals().faces == 2
+
+
 def test_dropped_heic_faceless_and_broken_photos(page):
     drop = """([bytes]) => {
         const dataTransfer = new DataTransfer();

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from mien import samples
-from mien.records import match_record, verdict_record
-from scenes import DATA, LANDSCAPE, declared_png, encoded, oriented
+from mien.records import comparison_record, match_record
+from scenes import DATA, LANDSCAPE, declared_png, encoded, oriented, scaled, scene
 from servers import upload
 
 
@@ -32,10 +32,22 @@ def test_replies_are_the_librarys(client, gallery, engine):
     reply = enrol(client, "Ada", a)
     assert (reply.status_code, reply.json()["new"]) == (201, True)
     assert identify(client, samples.GROUP) == [match_record(match) for match in gallery.identify(samples.GROUP)]
-    assert client.post("/v1/verify", files=upload(file=a, other=b)).json() == verdict_record(engine.verify(a, b))
+    verdict = engine.verify(a, b)
+    assert client.post("/v1/verify", files=upload(file=a, other=b)).json() == comparison_record(verdict, *verdict.faces)
     assert client.post("/v1/verify", files=upload(file=b), data={"name": "Ada"}).json()["decision"] == "same"
     assert client.post("/v1/verify", files=upload(file=b), data={"name": "Bob"}).status_code == 404
     assert client.post("/v1/verify", files=upload(file=b)).status_code == 422
+
+
+def test_verify_says_which_faces_it_compared_and_that_there_were_others(client):
+    larger = scaled(Image.open(samples.SUBJECT_10), 1.5)
+    pair = encoded(
+        scene((900, 500), (larger, (20, 20)), (Image.open(samples.SUBJECT_10.with_stem("subject-22")), (550, 20)))
+    )
+    pictures = upload(file=samples.SUBJECT_10.with_stem("subject-22"), other=pair)
+    replies = [client.post("/v1/verify", files=pictures, data=data).json() for data in ({}, {"other_face": 1})]
+    found = [(r["decision"] == "same", r["a"]["others"], r["b"]["index"], r["b"]["others"]) for r in replies]
+    assert found == [(False, 0, 0, 1), (True, 0, 1, 1)]
 
 
 def test_managing_people(client):
@@ -55,6 +67,20 @@ def test_managing_people(client):
     assert client.get(f"/v1/faces/{first}").status_code == 404
     assert client.delete("/v1/people?name=Ada").json() == {"name": "Ada", "faces": 1}
     assert identify(client, samples.SUBJECT_10)[0]["name"] is None
+
+
+def test_a_stranger_joins_a_name_only_by_force(client, gallery):
+    enrol(client, "Grace", samples.HOPPER)
+    refused = enrol(client, "Grace", samples.COLLINS)
+    assert (refused.status_code, refused.json()["error"], gallery.totals().faces) == (409, "not_this_person", 1)
+    assert enrol(client, "Grace", samples.COLLINS, force=True).status_code == 201
+
+
+def test_a_persons_id_survives_renaming(client, gallery):
+    enrol(client, "Grace", samples.HOPPER)
+    (listed,) = client.get("/v1/people").json()["people"]
+    renamed = client.patch("/v1/people?name=Grace", json={"name": "Hopper"}).json()
+    assert listed["id"] == renamed["id"] == gallery.person("Hopper").id
 
 
 @pytest.mark.parametrize("name", ["O'Neil", "=1+1", "<b>x</b>", "../x", "..", "a&b#c", "José", "김 민수"])
@@ -90,7 +116,7 @@ def test_preview_turns_what_a_browser_cannot_show_into_a_small_jpeg(client):
     [
         (b"", "bad_picture", "empty"),
         (b"name,photo\n", "bad_picture", "not a picture"),
-        (samples.HOPPER.read_bytes()[:3000], "bad_picture", "truncated"),
+        (samples.HOPPER.read_bytes()[:3000], "bad_picture", "cut short"),
         (declared_png(60_000, 60_000), "bad_picture", "limit"),
         (LANDSCAPE.read_bytes(), "no_face", "no face"),
     ],

@@ -1,14 +1,15 @@
 import asyncio
 
+from mien.server.budget import Budget
 from mien.server.workers import BUSY_FROM, Workers
 
 
 def test_each_of_a_crowd_of_requests_gets_its_own_result_or_error():
-    invert = Workers(1)(lambda number: 1 / number)
+    invert = Workers(1, Budget(1))(lambda number: 1 / number)
 
     async def crowd():
         return await asyncio.gather(
-            *(invert(number) for number in range(5 * BUSY_FROM, -1, -1)), return_exceptions=True
+            *(invert(number=number) for number in range(5 * BUSY_FROM, -1, -1)), return_exceptions=True
         )
 
     *results, error = asyncio.run(crowd())

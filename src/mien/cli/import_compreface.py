@@ -1,6 +1,7 @@
 """`mien people import-compreface`: enrol the people of a running CompreFace."""
 
 from collections import Counter
+from contextlib import closing
 from dataclasses import asdict
 from typing import Annotated
 
@@ -35,7 +36,7 @@ def command(
         if as_json:
             emit({"error": str(result)} if isinstance(result, MienError) else asdict(result))
 
-    with Gallery(gallery, Engine(models, threads)) as people:
+    with closing(source), Gallery(gallery, Engine(models, threads)) as people:
         import_people(source, people, tell, force=force)
     say(f"Enrolled {count(tally['new'], 'picture')}; {tally['known']:,} already there; {tally['refused']:,} refused")
     if tally["refused"]:

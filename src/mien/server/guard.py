@@ -10,7 +10,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from mien.server.limits import Limits
 from mien.server.problems import COMPREFACE, Problem, Refusal, reply, route_path
 
-_OPEN = re.compile(r"/(|health|docs|openapi\.json|(page|docs-assets)/.*)")
+_OPEN = re.compile(rf"/(|health|docs|openapi\.json|(page|docs-assets)/.*)|{COMPREFACE}/consistence/status")
 _KEY_IN_PATH = re.compile(rf"{COMPREFACE}/static/([^/]+)/images/[^/]+")
 _HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosniff")]
 
@@ -18,7 +18,7 @@ _HEADERS = [(b"cache-control", b"no-store"), (b"x-content-type-options", b"nosni
 class Guard:
     def __init__(self, app: ASGIApp, key: str, limits: Limits) -> None:
         self._app, self._key, self._limits = app, os.fsencode(key), limits
-        self._admitted = 0
+        self._admitted: set[int] = set()
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -27,20 +27,24 @@ class Guard:
         async def send_private(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [*message.get("headers", ()), *_HEADERS]
+            elif not message.get("more_body"):
+                # The client's next request may come before this one's files are closed.
+                self._admitted.discard(id(scope))
             await send(message)
 
-        path = route_path(scope)
-        if scope["method"] in ("GET", "HEAD") and _OPEN.fullmatch(path):
+        path, headers = route_path(scope), dict(scope["headers"])
+        has_body = b"transfer-encoding" in headers or int(headers.get(b"content-length", 0))
+        if scope["method"] in ("GET", "HEAD") and _OPEN.fullmatch(path) and not has_body:
             return await self._app(scope, receive, send_private)
         try:
-            self._check(path, dict(scope["headers"]))
+            self._check(path, headers)
         except Refusal as refusal:
             return await reply(scope, refusal.problem, refusal.detail)(scope, receive, send_private)
-        self._admitted += 1
+        self._admitted.add(id(scope))
         try:
             await self._app(scope, self._bounded(receive), send_private)
         finally:
-            self._admitted -= 1
+            self._admitted.discard(id(scope))
 
     def _check(self, path: str, headers: dict[bytes, bytes]) -> None:
         scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
@@ -53,7 +57,7 @@ class Guard:
             raise Refusal(Problem.wrong_key, "that is not the server's key")
         self._check_size(int(headers.get(b"content-length", 0)))
         # Metrics matter most while the queue is full.
-        if self._admitted >= self._limits.queue and path != "/metrics":
+        if len(self._admitted) >= self._limits.queue and path != "/metrics":
             raise Refusal(Problem.busy, f"the queue of {self._limits.queue} requests is full; try again shortly")
 
     def _check_size(self, size: int) -> None:

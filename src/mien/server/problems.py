@@ -14,7 +14,8 @@ from starlette.types import Scope
 from typing_extensions import TypedDict
 
 from mien.errors import AmbiguousFaceError, MienError, NoFaceError, PackError, PictureError
-from mien.gallery.errors import BadNameError, ConflictError, NotEnrolledError, PoorFaceError, StoreError
+from mien.gallery import Gallery
+from mien.gallery.errors import BadNameError, ConflictError, NotEnrolledError, PoorFaceError, StoreError, StrangerError
 
 COMPREFACE = "/api/v1"
 
@@ -46,6 +47,7 @@ class Problem(Enum):
     unknown_picture = 404, 404, 11
     unknown_embedding = 404, 404, 44
     conflict = 409, 400, 43
+    not_this_person = 409, 400, 43
     no_route = 404, 404, 0
     wrong_method = 405, 405, 0
     too_slow = 408, 408, 0
@@ -64,6 +66,7 @@ _OF_ERROR = {
     BadNameError: Problem.invalid,
     NotEnrolledError: Problem.not_enrolled,
     PoorFaceError: Problem.poor_face,
+    StrangerError: Problem.not_this_person,
     ConflictError: Problem.conflict,
     StoreError: Problem.gallery_unavailable,
 }
@@ -84,6 +87,14 @@ class Refusal(HTTPException):
     def __init__(self, problem: Problem, message: str) -> None:
         super().__init__(problem.statuses[0], message)
         self.problem = problem
+
+
+def check_gallery(gallery: Gallery) -> None:
+    """For routes that need no key, so the message does not say where the gallery is."""
+    try:
+        gallery.totals()
+    except StoreError:
+        raise Refusal(Problem.gallery_unavailable, "the gallery does not answer") from None
 
 
 def route_path(scope: Scope) -> str:

@@ -10,14 +10,14 @@ from pydantic import BaseModel, Field
 
 from mien.gallery import Enrolment, Gallery, Person
 from mien.gallery.names import clean_name
-from mien.records import FaceRecord, MatchRecord, VerdictRecord, face_record, match_record, verdict_record
+from mien.records import ComparisonRecord, FaceRecord, MatchRecord, comparison_record, face_record, match_record
+from mien.server.intake import Upload
 from mien.server.problems import Problem, Refusal
 from mien.server.workers import Workers, uploaded
 from mien.vision.normalisation import generated_png
 
 PREVIEW_SIDE = 2400
 
-Upload = Annotated[UploadFile, File(description="A picture: JPEG, PNG, WebP, HEIC, AVIF, TIFF, BMP and the like.")]
 FaceIndex = Annotated[int | None, Form(ge=0, description="Which face is meant, counted from 0, largest first.")]
 
 
@@ -56,8 +56,8 @@ class Renaming(BaseModel):
     merge: bool = Field(False, description="If the new name is taken, make the two people one.")
 
 
-def picture_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
-    router, engine = APIRouter(prefix="/v1", tags=["pictures"]), gallery.engine
+def add_picture_routes(router: APIRouter, gallery: Gallery, on_worker: Workers) -> None:
+    engine = gallery.engine
 
     @router.post("/detect")
     @on_worker
@@ -82,13 +82,17 @@ def picture_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
         file: Upload,
         other: Annotated[UploadFile | None, File(description="A second picture.")] = None,
         name: Annotated[str | None, Form(description="An enrolled person, in place of a second picture.")] = None,
-    ) -> VerdictRecord:
+        face: FaceIndex = None,
+        other_face: FaceIndex = None,
+    ) -> ComparisonRecord:
         """Whether two pictures show the same person, or one shows the person named."""
         if other is not None and name is None:
-            return verdict_record(engine.verify(uploaded(file), uploaded(other)))
-        if other is None and name is not None:
-            return verdict_record(gallery.verify(name, uploaded(file)))
-        raise Refusal(Problem.invalid, "send either a second picture as 'other' or a 'name', and not both")
+            a, b = engine.main_face(uploaded(file), face), engine.main_face(uploaded(other), other_face)
+            return comparison_record(engine.verify(a, b), a, b)
+        if other is None and other_face is None and name is not None:
+            a = engine.main_face(uploaded(file), face)
+            return comparison_record(gallery.verify(name, a), a, clean_name(name))
+        raise Refusal(Problem.invalid, "send either a second picture as 'other', with any 'other_face', or a 'name'")
 
     @router.post("/normalize", **_gives("image/png"))
     @on_worker
@@ -106,12 +110,8 @@ def picture_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
         Image.fromarray(picture.level(level)).save(jpeg, "JPEG", quality=88)
         return Response(jpeg.getvalue(), media_type="image/jpeg")
 
-    return router
 
-
-def people_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
-    router = APIRouter(prefix="/v1", tags=["people"])
-
+def add_people_routes(router: APIRouter, gallery: Gallery, on_worker: Workers) -> None:
     @router.get("/people")
     @on_worker
     def list_people(
@@ -130,7 +130,9 @@ def people_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
         name: Annotated[str, Form()],
         file: Upload,
         face: FaceIndex = None,
-        force: Annotated[bool, Form(description="Enrol even a face that belongs to another name.")] = False,
+        force: Annotated[
+            bool, Form(description="Enrol even a face that is another name's, or not this one's.")
+        ] = False,
     ) -> Enrolment:
         """Add a face to a new or known person. The reply comes once it is on disk."""
         return gallery.enroll(name, uploaded(file), force=force, face_index=face)
@@ -158,8 +160,6 @@ def people_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
     def erase_face(face_id: int) -> Erased:
         """Erase one stored face. The person stays."""
         return Erased(gallery.remove_face(face_id), 1)
-
-    return router
 
 
 def _gives(media_type: str) -> dict[str, Any]:

@@ -4,12 +4,14 @@ import math
 from typing import Annotated
 from uuid import UUID
 
-from fastapi import APIRouter, Body, Query, Request, Response
+from fastapi import APIRouter, Body, Query, Response
 from pydantic import BaseModel
 
 from mien.gallery import Gallery, Person
 from mien.records import Record
-from mien.server.compreface.protocol import Options, finding, new_router, read_files, takes_files
+from mien.server.compreface.protocol import Options, finding
+from mien.server.intake import Upload
+from mien.server.problems import check_gallery
 from mien.server.workers import Workers
 
 
@@ -17,9 +19,7 @@ class Subject(BaseModel):
     subject: str
 
 
-def collection_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
-    router = new_router()
-
+def add_collection_routes(router: APIRouter, gallery: Gallery, on_worker: Workers) -> None:
     def spelt(subject: str) -> str:
         return gallery.spelling(subject) or subject
 
@@ -27,22 +27,17 @@ def collection_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
         name = gallery.spelling(subject)
         return [gallery.person(name)] if name else []
 
-    @router.post("/recognition/faces", status_code=201, openapi_extra=takes_files("file"))
-    async def add_face(
-        request: Request,
+    @router.post("/recognition/faces", status_code=201)
+    @on_worker
+    def add_face(
+        file: Upload,
         subject: str,
         det_prob_threshold: Annotated[float, Query(ge=0, le=1)] = 0,
         force: Annotated[bool, Query(description="mien's own: add even a face that another subject has.")] = False,
     ) -> Record:
-        (data,) = await read_files(request, "file")
-
-        @on_worker
-        def work() -> Record:
-            face = Options(det_prob_threshold=det_prob_threshold).only_face(gallery.engine, data)
-            enrolment = gallery.enroll(spelt(subject), face, force=force)
-            return _face(enrolment.face_id, enrolment.name)
-
-        return await work()
+        face = Options(det_prob_threshold=det_prob_threshold).only_face(gallery.engine, file)
+        enrolment = gallery.enroll(spelt(subject), face, force=force, trust_name=True)
+        return _face(enrolment.face_id, enrolment.name)
 
     @router.get("/recognition/faces")
     @on_worker
@@ -60,6 +55,7 @@ def collection_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
         }
 
     @router.delete("/recognition/faces")
+    @router.delete("/recognition/faces/", include_in_schema=False)
     @on_worker
     def delete_faces_of(subject: str) -> Record:
         """CompreFace erases every face when the subject is left out. mien refuses."""
@@ -84,20 +80,25 @@ def collection_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
         with finding(image_id):
             return Response(gallery.picture(image_id.int), media_type="image/png")
 
+    @router.get("/consistence/status", openapi_extra={"security": []})
+    @on_worker
+    def consistence() -> Record:
+        """Clients ask this to see whether the server is up. Needs no key."""
+        check_gallery(gallery)
+        flags = {"demoFaceCollectionIsInconsistent": False, "dbIsInconsistent": False, "saveImagesToDB": True}
+        return flags | {"status": "OK"}
+
     @router.get("/recognition/subjects")
-    @router.get("/recognition/subjects/", include_in_schema=False)
     @on_worker
     def list_subjects() -> Record:
         return {"subjects": [person.name for person in gallery.people()]}
 
     @router.post("/recognition/subjects", status_code=201)
-    @router.post("/recognition/subjects/", status_code=201, include_in_schema=False)
     @on_worker
     def add_subject(body: Subject) -> Record:
         return {"subject": gallery.add_person(spelt(body.subject)).name}
 
     @router.delete("/recognition/subjects")
-    @router.delete("/recognition/subjects/", include_in_schema=False)
     @on_worker
     def delete_subjects() -> Record:
         return {"deleted": gallery.clear()}
@@ -115,8 +116,6 @@ def collection_routes(gallery: Gallery, on_worker: Workers) -> APIRouter:
         name = spelt(subject)
         gallery.remove(name)
         return {"subject": name}
-
-    return router
 
 
 def _face(face_id: int, name: str) -> Record:

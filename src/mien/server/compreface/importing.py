@@ -3,10 +3,9 @@
 import itertools
 import json
 from collections.abc import Callable, Iterator
-from http.client import HTTPException
-from urllib.error import HTTPError
-from urllib.parse import quote, urlsplit
-from urllib.request import Request, urlopen
+from urllib.parse import quote
+
+import httpx
 
 from mien.errors import MienError, PictureError
 from mien.gallery import Enrolment, Gallery
@@ -22,15 +21,21 @@ class CompreFace:
 
     def __init__(self, url: str, key: str) -> None:
         try:
-            parts = urlsplit(url.strip())
-        except ValueError:
-            parts = urlsplit("")
-        if parts.scheme not in ("http", "https") or not parts.netloc or "@" in parts.netloc:
+            address = httpx.URL(url.strip())
+        except httpx.InvalidURL:
+            address = httpx.URL()
+        if address.scheme not in ("http", "https") or not address.host or address.userinfo:
             raise MienError("CompreFace's address must look like http://host:8000")
-        self._key = key.strip()
-        if not (self._key.isascii() and self._key.isprintable()):
+        if not (key.strip().isascii() and key.strip().isprintable()):
             raise MienError("CompreFace's key has a character that no key has")
-        self.url = f"{parts.scheme}://{parts.netloc}{parts.path.rstrip('/').removesuffix('/api/v1')}"
+        self.url = str(address.copy_with(query=None, fragment=None)).rstrip("/").removesuffix("/api/v1")
+        # Redirects are not followed, since httpx would take the key along to any host.
+        self._client = httpx.Client(
+            base_url=f"{self.url}/api/v1/recognition", headers={"x-api-key": key.strip()}, timeout=TIMEOUT_SECONDS
+        )
+
+    def close(self) -> None:
+        self._client.close()
 
     def faces(self) -> list[tuple[str, str]]:
         """Each stored face's subject and image id."""
@@ -56,21 +61,21 @@ class CompreFace:
 
     def _get(self, path: str, missing_ok: bool = False) -> bytes:
         try:
-            request = Request(f"{self.url}/api/v1/recognition/{path}")
-            # A redirect to another host must not take the key along.
-            request.add_unredirected_header("x-api-key", self._key)
-            with urlopen(request, timeout=TIMEOUT_SECONDS) as response:
-                # Given a size, `read` returns a reply that was cut short as it is; decoding then refuses it.
-                return response.read(MAX_REPLY_BYTES)
-        except HTTPError as error:
-            error.close()
-            if missing_ok and error.code == 404:
-                return b""
-            # CompreFace's own message repeats the key.
-            hint = "; check the address, and that the key is a recognition service's" if error.code < 500 else ""
-            raise MienError(f"{self.url}: answered with HTTP {error.code}{hint}") from None
-        except (OSError, HTTPException, ValueError) as error:
-            raise MienError(f"{self.url}: cannot be reached ({getattr(error, 'reason', error)})") from None
+            with self._client.stream("GET", path) as reply:
+                if missing_ok and reply.status_code == 404:
+                    return b""
+                if not reply.is_success:
+                    # CompreFace's own message repeats the key.
+                    hint = "" if reply.is_server_error else "; check the address, and that the key is for recognition"
+                    raise MienError(f"{self.url}: answered with HTTP {reply.status_code}{hint}")
+                data = bytearray()
+                for chunk in reply.iter_bytes():
+                    data += chunk
+                    if len(data) > MAX_REPLY_BYTES:
+                        raise PictureError(f"{self.url}: {path} is past the limit of {MAX_REPLY_BYTES // 10**6} MB")
+                return bytes(data)
+        except (httpx.HTTPError, UnicodeError) as error:
+            raise MienError(f"{self.url}: cannot be reached ({error})") from None
 
 
 def import_people(
@@ -85,4 +90,4 @@ def import_people(
             except PictureError as error:
                 on_result(error)
 
-    gallery.enroll_many(pairs(), force=force, on_result=on_result)
+    gallery.enroll_many(pairs(), force=force, trust_name=True, on_result=on_result)

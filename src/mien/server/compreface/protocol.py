@@ -1,25 +1,24 @@
-"""How CompreFace's clients send pictures, and how they expect faces and scores back."""
+"""The options of CompreFace's routes, and how its clients expect faces and scores back."""
 
-import base64
-import json
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Annotated, Any
+from dataclasses import dataclass, replace
+from typing import Annotated
 from uuid import UUID
 
 import numpy as np
-from fastapi import APIRouter, Query, Request
+from fastapi import Query
 from starlette.datastructures import UploadFile
 
 from mien.arrays import unit
 from mien.engine import Engine
-from mien.errors import AmbiguousFaceError, NoFaceError, PictureError
+from mien.errors import AmbiguousFaceError, NoFaceError
 from mien.gallery.errors import NotEnrolledError
 from mien.records import Record
 from mien.results import Encodings, Face, Verdict
-from mien.server.problems import COMPREFACE, ComprefaceFailure, Problem, Refusal
-from mien.vision.pictures import read_picture
+from mien.server.problems import Problem, Refusal
+from mien.server.workers import uploaded
 
 MATCH = 0.6
 """Where mien's own threshold lands. Double Take matches from 0.6."""
@@ -29,11 +28,6 @@ LEAST_PROBABILITY = 0.8
 """Clients ask for 0.8, so that is where the least sure face that mien reports lands."""
 
 
-def new_router() -> APIRouter:
-    failure = {"model": ComprefaceFailure, "description": "Refused; the message names the cause."}
-    return APIRouter(prefix=COMPREFACE, tags=["CompreFace"], responses={"4XX": failure, "503": failure})
-
-
 @dataclass
 class Options:
     limit: Annotated[int, Query(ge=0, description="The most faces to report, largest first; 0 means all.")] = 0
@@ -41,18 +35,21 @@ class Options:
     face_plugins: Annotated[str, Query(description="`landmarks` and `calculator`; others are ignored.")] = ""
     status: bool = False
 
-    def faces(self, engine: Engine, data: bytes, field: str = "file") -> list[Face]:
-        every = engine.detect(read_picture(data, field))
+    def __post_init__(self) -> None:
+        self._start = time.perf_counter()
+
+    def faces(self, engine: Engine, file: UploadFile) -> list[Face]:
+        every = engine.detect(uploaded(file))
         found = [face for face in every if probability(face) >= self.det_prob_threshold]
         if not found:
             raise NoFaceError("No face is found in the given image")
         return found[: self.limit or None]
 
-    def only_face(self, engine: Engine, data: bytes, field: str = "file") -> Face:
-        found = Options(det_prob_threshold=self.det_prob_threshold).faces(engine, data, field)
+    def only_face(self, engine: Engine, file: UploadFile) -> Face:
+        found = engine.usable(replace(self, limit=0).faces(engine, file))
         if len(found) > 1:
-            raise AmbiguousFaceError(f"{field}: has {len(found)} faces, where one is needed")
-        return engine.main_face(found[0])
+            raise AmbiguousFaceError(f"{file.filename}: has {len(found)} faces, where one is needed")
+        return found[0]
 
     def describe(self, face: Face) -> Record:
         edges = zip(("x_min", "y_min", "x_max", "y_max"), map(round, face.box.tolist()), strict=True)
@@ -64,11 +61,12 @@ class Options:
             record["embedding"] = (face.embedding * max(face.quality, 1e-3)).tolist()
         return record
 
-    def reply(self, engine: Engine, result: list[Record], seconds: float) -> Record:
+    def reply(self, engine: Engine, result: list[Record]) -> Record:
         if not self.status:
             return {"result": result}
         # mien times the whole of a request, and reports it under the first step.
-        timing = {"execution_time": {"detector": round(1000 * seconds, 1), "calculator": 0.0}}
+        milliseconds = round(1000 * (time.perf_counter() - self._start), 1)
+        timing = {"execution_time": {"detector": milliseconds, "calculator": 0.0}}
         versions = dict.fromkeys(("detector", "calculator"), f"mien.{engine.pack.name}")
         return {"result": [record | timing for record in result], "plugins_versions": versions}
 
@@ -107,39 +105,3 @@ def encodings_from(embeddings: list[list[float]], dimensions: int) -> Encodings:
     if lengths.min() < 1e-6:
         raise Refusal(Problem.invalid, "an embedding cannot be all zeros")
     return Encodings(unit(vectors), np.minimum(lengths, np.float32(1)))
-
-
-async def read_files(request: Request, *fields: str) -> list[bytes]:
-    """Files sent as multipart, or as base64 in JSON under the same names."""
-    if not request.headers.get("content-type", "").lower().startswith("application/json"):
-        async with request.form() as form:
-            return [await _upload(field, form.get(field)) for field in fields]
-    try:
-        body = json.loads(await request.body())
-    except (ValueError, RecursionError):
-        raise Refusal(Problem.invalid, "the body is not valid JSON") from None
-    return [_decoded(field, body.get(field) if isinstance(body, dict) else None) for field in fields]
-
-
-def takes_files(*fields: str) -> dict[str, Any]:
-    """OpenAPI's account of a body that `read_files` reads."""
-    forms = {"multipart/form-data": "binary", "application/json": "byte"}
-    schemas = {kind: {field: {"type": "string", "format": form} for field in fields} for kind, form in forms.items()}
-    content = {k: {"schema": {"type": "object", "required": list(fields), "properties": v}} for k, v in schemas.items()}
-    return {"requestBody": {"required": True, "content": content}}
-
-
-async def _upload(field: str, part: UploadFile | str | None) -> bytes:
-    if not isinstance(part, UploadFile):
-        raise Refusal(Problem.missing_file, f"{field}: is required, as an uploaded file")
-    return await part.read()
-
-
-def _decoded(field: str, text: object) -> bytes:
-    if text is None:
-        raise Refusal(Problem.missing_file, f"{field}: is required")
-    try:
-        # Encoders wrap their lines, and browsers put "data:image/jpeg;base64," first.
-        return base64.b64decode("".join(str(text).rpartition(";base64,")[2].split()), validate=True)
-    except ValueError:
-        raise PictureError(f"{field}: is not base64") from None

@@ -3,6 +3,7 @@
 import { ask, element, field, hint } from "./dom.js";
 
 const KEY = "mien-key";
+const DOUBTS = { conflict: "This face has a name already", not_this_person: "This looks like someone else" };
 let unlocking;
 
 /** Calls v1/`path`. Resolves to JSON or a Blob, or throws an Error whose `kind` is the server's name for the cause. */
@@ -32,14 +33,14 @@ export function lock() {
   location.reload();
 }
 
-/** Enrols a face, asking first if it already belongs to another name. Resolves to nothing if the user declines. */
+/** Enrols a face, asking first if it is another name's or plainly not this one's. Resolves to nothing if the user declines. */
 export async function enrol(name, file, face) {
   try {
     return await call("POST", "people", { form: { name, file, face } });
   } catch (error) {
-    if (error.kind !== "conflict") throw error;
+    if (!DOUBTS[error.kind]) throw error;
     const body = [element("p", {}, `${error.message}.`)];
-    if (await ask({ title: "This face has a name already", body, action: "Enrol anyway" })) {
+    if (await ask({ title: DOUBTS[error.kind], body, action: "Enrol anyway" })) {
       return call("POST", "people", { form: { name, file, face, force: true } });
     }
   }
