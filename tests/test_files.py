@@ -1,4 +1,5 @@
 import os
+import sys
 import unicodedata
 
 import pytest
@@ -86,3 +87,30 @@ def test_a_failed_write_leaves_nothing(tmp_path):
 def test_a_private_file_is_its_owners_alone(tmp_path):
     write_atomically(tmp_path / "a", b"1", private=True)
     assert (tmp_path / "a").stat().st_mode & 0o777 == 0o600
+
+
+@pytest.mark.skipif(os.name == "nt", reason="links need special rights on Windows")
+def test_a_file_that_links_lead_to_counts_once_under_its_real_path(tmp_path):
+    wanted = make(tmp_path, *(f"{folder}/photo.jpg" for folder in "bcdefghi"))
+    for photo in wanted:
+        (photo.parent / "alias.jpg").symlink_to(photo)
+        for other in wanted:
+            (photo.parent / other.parent.name).symlink_to(other.parent)
+    (tmp_path / "a").symlink_to(tmp_path / "b")
+    assert picture_files([tmp_path, tmp_path / "a/photo.jpg"]) == wanted
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems allow no path this long")
+def test_a_tree_deeper_than_pythons_stack(tmp_path):
+    photo = write_new(tmp_path.joinpath(*"d" * 1100, "a.jpg"), b"1")
+    try:
+        assert picture_files(tmp_path) == [photo]
+    finally:
+        photo.unlink()
+        os.removedirs(photo.parent)
+
+
+def test_one_line_counts_the_raw_files_and_videos_passed_over(tmp_path, caplog):
+    photo, *_ = make(tmp_path, "a.jpg", "a.xmp", "a.DNG", "b/b.dng", "c.jxl", "d.mov")
+    assert picture_files(tmp_path) == [photo]
+    assert [line.rpartition(": ")[2] for line in caplog.messages] == ["2 .dng, 1 .jxl, 1 .mov"]

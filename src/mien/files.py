@@ -1,10 +1,12 @@
 """Finding picture files, with the names that folders and lists give them, and writing a file safely."""
 
 import itertools
+import logging
 import os
 import re
 import secrets
 import unicodedata
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,6 +21,11 @@ PICTURE_SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".avif", ".heic", ".heif", ".hif"}
     | {".tif", ".tiff", ".bmp", ".gif", ".pgm", ".ppm", ".pnm", ".jp2"}
 )
+UNREAD_SUFFIXES = frozenset(
+    {".jxl", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf", ".rw2", ".pef", ".srw", ".psd", ".pdf"}
+    | {".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".mts", ".m2ts", ".3gp", ".mpg", ".mpeg", ".wmv"}
+)
+"""Files that may show faces, so that passing over them is worth a warning."""
 SYSTEM_FOLDERS = frozenset({"__MACOSX", "@eaDir", "#recycle", "$RECYCLE.BIN", "System Volume Information"})
 NAME_HEADINGS = ("name", "fullname", "personname", "person", "subject", "identity", "label", "id")
 PICTURE_HEADINGS = (
@@ -45,11 +52,20 @@ def picture_files(paths: PathLike | Iterable[PathLike], *, required: bool = Fals
     """
     given = [Path(path) for path in ([paths] if isinstance(paths, str | os.PathLike) else paths)]
     found: list[Path] = []
+    seen: set[object] = set()
+    unread: Counter[str] = Counter()
     for path in given:
-        found.extend(_walk(path, frozenset()) if _is_folder(path) else [path])
+        if not os.path.isdir(path):  # noqa: PTH112 (never raises)
+            found += [path] if _is_new(_file_identity(path), seen) else []
+        else:
+            found += sorted(_walk(path, seen, unread), key=lambda each: each.parts)
+    places = ", ".join(map(str, given[:3])) + ", ..." * (len(given) > 3)
+    if unread:
+        counts = ", ".join(f"{count:,} {suffix}" for suffix, count in unread.most_common())
+        logging.getLogger("mien").warning("%s: passed over files that are not read as pictures: %s", places, counts)
     if required and not found:
-        raise MienError(f"{', '.join(map(str, given))}: holds no pictures")
-    return list(dict.fromkeys(found))
+        raise MienError(f"{places}: holds no pictures")
+    return found
 
 
 def labelled_pictures(source: PathLike) -> list[tuple[str, Path]]:
@@ -59,7 +75,7 @@ def labelled_pictures(source: PathLike) -> list[tuple[str, Path]]:
     path in each row; the paths start from the CSV's folder.
     """
     source = Path(source)
-    if _is_folder(source):
+    if os.path.isdir(source):  # noqa: PTH112 (never raises)
         pairs = [(_name_in(source, path), path) for path in picture_files(source) if path != source]
     else:
         pairs = _listed_pictures(source)
@@ -110,7 +126,7 @@ def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
     """Write one of mien's own files whole or not at all. Only its owner can read a `private` one."""
     draft = path.parent / f".{secrets.token_hex(8)}.part"
     with _writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        _make_folder_of(path)
         try:
             draft.touch(0o600 if private else 0o666, exist_ok=False)
             draft.write_bytes(data)
@@ -122,7 +138,7 @@ def write_atomically(path: Path, data: bytes, *, private: bool = False) -> None:
 def write_new(path: Path, data: bytes) -> Path:
     """Write a private file that replaces no other. A name that is taken gets a number; the path used is returned."""
     with _writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
+        _make_folder_of(path)
         for number in itertools.count(1):
             free = path.with_stem(f"{path.stem}-{number}") if number > 1 else path
             with suppress(FileExistsError):
@@ -144,30 +160,63 @@ def _writing(path: Path) -> Iterator[None]:
         raise MienError(f"{path}: cannot be written ({error.strerror})") from error
 
 
-def _walk(folder: Path, above: frozenset[Path]) -> Iterator[Path]:
-    real = folder.resolve()
-    if real in above:  # A link back up the tree.
-        return
-    try:
-        with os.scandir(folder) as listing:
-            entries = sorted((entry.name, _is_folder(entry)) for entry in listing)
-    except OSError:
-        yield folder
-        return
-    for name, is_folder in entries:
-        if name.startswith(".") or name in SYSTEM_FOLDERS:
+def _make_folder_of(path: Path) -> None:
+    # `mkdir(parents=True)` recurses, and fails on a tree that is a thousand levels deep.
+    for folder in reversed(list(itertools.takewhile(lambda each: not each.exists(), path.parents))):
+        folder.mkdir(exist_ok=True)
+
+
+def _walk(top: Path, seen: set[object], unread: Counter[str]) -> Iterator[Path]:
+    """Links are followed last, so that a file that can be reached both ways keeps its real path."""
+    waiting = deque([top])
+    while waiting:
+        path = waiting.popleft()
+        if not os.path.isdir(path):  # noqa: PTH112 (never raises)
+            if is_picture_name(path.name) and _is_new(_file_identity(path), seen):
+                yield path
             continue
-        if is_folder:
-            yield from _walk(folder / name, above | {real})
-        elif is_picture_name(name):
-            yield folder / name
+        if not _is_new(folder := _folder_identity(path), seen):
+            continue
+        try:
+            with os.scandir(path) as listing:
+                entries = [(each.name, each.is_symlink(), each.is_dir(follow_symlinks=False)) for each in listing]
+        except OSError:
+            yield path
+            continue
+        for name, is_link, is_folder in sorted(entries):
+            if name.startswith(".") or name in SYSTEM_FOLDERS:
+                continue
+            entry = path / name
+            if is_folder and not os.access(entry, os.F_OK):
+                yield entry
+            elif is_folder:
+                waiting.appendleft(entry)
+            elif entry.suffix.lower() in UNREAD_SUFFIXES:
+                unread[entry.suffix.lower()] += 1
+            elif is_link:
+                waiting.append(entry)
+            elif is_picture_name(name) and _is_new((folder, name), seen):
+                yield entry
 
 
-def _is_folder(path: Path | os.DirEntry[str]) -> bool:
+def _is_new(identity: object, seen: set[object]) -> bool:
+    new = identity not in seen
+    seen.add(identity)
+    return new
+
+
+def _folder_identity(folder: Path) -> object:
+    status = folder.stat()
+    # Some network file systems number no file.
+    return (status.st_dev, status.st_ino) if status.st_ino else os.path.realpath(folder)
+
+
+def _file_identity(path: Path) -> object:
     try:
-        return path.is_dir()
-    except OSError:
-        return False
+        real = Path(os.path.realpath(path)) if path.is_symlink() else path
+        return _folder_identity(real.parent), real.name
+    except (OSError, ValueError):
+        return path
 
 
 def _name_in(folder: Path, path: Path) -> str:

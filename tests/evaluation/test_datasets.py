@@ -94,3 +94,11 @@ def test_a_mistyped_alias_is_refused(write):
     assert read_aliases(write("aliases.csv", "name,other name\nAda,Bo\n"), people) == [["Ada", "Bo"]]
     with pytest.raises(MienError, match="line 1: 'Bob'"):
         read_aliases(write("aliases.csv", "Ada,Bob\n"), people)
+
+
+def test_labels_written_as_decimals(write):
+    row = "Ada/Ada_0001.jpg;Bo/Bo_0001.jpg;{}\n"
+    pairs = read_pairs(write("pairs.csv", "".join(map(row.format, ("1.0", "0.0", "1,00", "0.")))))
+    assert [pair.same for pair in pairs] == [True, False, True, False]
+    with pytest.raises(MienError, match="line 1"):
+        read_pairs(write("pairs.csv", row.format("0.5")))

@@ -220,7 +220,7 @@ def test_a_jpeg_whose_end_is_missing(any_host, mode, options):
 def test_no_pixel_comes_from_an_earlier_picture(any_host, kind):
     blank = encoded(Image.new("RGB", PHOTO.size), kind, progressive=True)
     earlier = encoded(PHOTO, kind)
-    for data in blank[:-2] + b"\xff\x02junk" * 9, blank[: len(blank) * 3 // 4]:
+    for data in blank[:-2] + b"\0\0\xff\x02junk", blank[: len(blank) * 3 // 4]:
         read_picture(earlier)
         try:
             assert read_picture(data).level().max() < 3

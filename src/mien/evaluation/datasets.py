@@ -81,7 +81,7 @@ def read_pairs(table: Path, images: Path | None = None) -> list[Pair]:
     for row in rows:
         line, cells = row
         if _is_listed_pair(row):
-            listed.append((find(line, cells[0]), find(line, cells[1]), ANSWERS[cells[2].lower()]))
+            listed.append((find(line, cells[0]), find(line, cells[1]), bool(_answer(cells[2]))))
         elif _is_numbered_pair(row):
             other = cells[0] if len(cells) == 3 else cells[2]
             listed.append((find(line, cells[0], cells[1]), find(line, other, cells[-1]), other == cells[0]))
@@ -166,8 +166,13 @@ def read_aliases(table: Path, people: People) -> list[list[str]]:
     return [names for _, names in rows]
 
 
+def _answer(cell: str) -> bool | None:
+    """Spreadsheets and data frames write 1 as 1.0, or 1,00."""
+    return ANSWERS.get(re.sub(r"[.,]0*$", "", cell.lower()))
+
+
 def _is_listed_pair(row: Row) -> bool:
-    return len(row.cells) == 3 and all(map(is_picture_name, row.cells[:2])) and row.cells[2].lower() in ANSWERS
+    return len(row.cells) == 3 and all(map(is_picture_name, row.cells[:2])) and _answer(row.cells[2]) is not None
 
 
 def _is_numbered_pair(row: Row) -> bool:
