@@ -19,8 +19,6 @@ from mien.vision.pictures import Picture
 
 FACES_PER_COMMIT = 64
 SECONDS_PER_COMMIT = 1.0
-SIDE_VIEW_QUALITY = 0.45
-"""A face whose only flaw is that it is turned needs no more, since it shows a side that frontal photos do not."""
 
 
 class Entry(NamedTuple):
@@ -42,8 +40,7 @@ class Enroller:
     def prepare(self, name: str, image: Source | Face, face_index: int | None = None) -> Entry:
         name, label = clean_name(name), _label(image)
         face = self._engine.main_face(image, face_index)
-        is_side_view = face.flaws == ("turned",) and face.quality >= SIDE_VIEW_QUALITY
-        if not (self._engine.matcher.is_clear(face.quality) or is_side_view):
+        if not self._engine.matcher.can_enrol(face):
             why = ", ".join([*face.flaws, f"quality {face.quality:.2f}"])
             raise PoorFaceError(f"{label}: the face is too poor to enrol ({why})")
         return Entry(name, label, face, pack_crop(face.crop))
