@@ -92,7 +92,7 @@ def test_enrolled_people_get_their_names(photos, engine, tmp_path):
 
 def test_groups_of_one_name_become_one_unless_they_share_a_photo(photos, engine, tmp_path):
     with mien.Gallery(tmp_path / "gallery.db", engine) as gallery:
-        gallery.enroll_many([("Ben", orl_photo(2)), ("Ben", orl_photo(3))])
+        gallery.enroll_many([("Ben", orl_photo(2)), ("Ben", orl_photo(3))], force=True)
         assert summary(mien.cluster(photos, gallery)) == {1: "222223333", 2: "444"}
         scene((300, 160), (orl_photo(2, 6), (20, 20)), (orl_photo(3, 6), (180, 20))).save(photos / "both.png")
         names = [group.name for group in mien.cluster(photos, gallery).groups]
@@ -119,3 +119,29 @@ def test_a_file_that_is_no_cache_is_left_alone(photos, engine, tmp_path):
         with pytest.raises(mien.MienError, match="not a library's cache"):
             mien.cluster(photos, engine=engine, cache=path)
         assert path.read_bytes() == before
+
+
+def test_new_rights_links_and_names_neither_read_nor_renumber(photos, engine):
+    before = summary(mien.cluster(photos, engine=engine))
+    first, second = photos / "2024/2-1.png", photos / "2024/2-2.png"
+    changes = [
+        lambda: [path.chmod(0o700) for path in photos.rglob("*")],
+        lambda: shutil.copytree(photos, photos.with_name("backup"), copy_function=os.link),
+        lambda: (first.rename(photos / "held"), second.rename(first), (photos / "held").rename(second)),
+        lambda: (photos / "2024").rename(photos / "holiday"),
+    ]
+    for change in changes:
+        change()
+        library = mien.cluster(photos, engine=engine)
+        assert (library.read, summary(library)) == (0, before)
+        assert all(path.exists() for group in library.groups for path in group.photos)
+
+
+def test_a_face_that_is_enrolled_under_a_new_name_leaves_its_group(photos, engine, tmp_path):
+    with mien.Gallery(tmp_path / "gallery.db", engine) as gallery:
+        *others, twin = mien.cluster(photos, gallery).groups[0].photos
+        gallery.enroll_many([("Ben", photo) for photo in others])
+        gallery.enroll("Cy", twin, force=True)
+        names = {path: group.name for group in mien.cluster(photos, gallery).groups for path in group.photos}
+        assert (names[twin], names[others[0]], len(names)) == ("Cy", "Ben", 12)
+        assert names == {path: gallery.identify(path)[0].name for path in names}

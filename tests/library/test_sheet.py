@@ -6,7 +6,7 @@ import pytest
 from PIL import Image
 
 import mien
-from mien.library import write_sheet
+from mien.library import sheet, write_sheet
 from scenes import orl_photo
 
 
@@ -27,3 +27,12 @@ def test_a_sheet_never_takes_a_photos_place(photos, engine):
     library = mien.cluster(photos, engine=engine)
     with pytest.raises(mien.MienError, match=r"must end in \.html"):
         write_sheet(library, library.groups[0].photos[0])
+
+
+@pytest.mark.parametrize("most_groups", [1, 500])
+def test_every_photo_can_be_reached(photos, engine, tmp_path, monkeypatch, most_groups):
+    monkeypatch.setattr(sheet, "FACES_PER_GROUP", 2)
+    monkeypatch.setattr(sheet, "MAX_GROUPS", most_groups)
+    write_sheet(mien.cluster(photos, engine=engine), tmp_path / "sheet.html")
+    links = re.findall(r'href="([^"]*)', (tmp_path / "sheet.html").read_text(encoding="utf-8"))
+    assert sorted(links) == sorted(path.as_uri() for path in photos.rglob("*.png"))

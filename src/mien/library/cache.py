@@ -3,8 +3,9 @@
 import hashlib
 import os
 import sqlite3
+import stat
 import struct
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -36,6 +37,7 @@ COMMIT;
 """
 GEOMETRY = struct.Struct("<15f")
 """A face's box, landmarks and score."""
+SAMPLES, SAMPLE_BYTES = 8, 4096
 
 
 class CachedFaces(NamedTuple):
@@ -59,13 +61,34 @@ def cache_file(folder: Path) -> Path:
     return cache_folder() / "libraries" / f"{hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:16]}.db"
 
 
-def stamp_of(path: Path) -> str:
-    """Differs once a file has changed. Editors can put back the time of modification, but not the other."""
+def status_of(path: Path) -> str:
+    """The start of a file's stamp. It differs once the file has changed, and also after `chmod` or a new link."""
     try:
         status = path.stat()
     except OSError:
         return ""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns}"
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} " if stat.S_ISREG(status.st_mode) else ""
+
+
+def stamp_of(path: Path) -> str:
+    """A file's status, then a hash of samples from its start to its end: editors can put back a file's time."""
+    if not (status := status_of(path)):
+        return ""
+    digest, last = hashlib.sha256(), max(0, int(status.split()[0]) - SAMPLE_BYTES)
+    try:
+        with path.open("rb", buffering=0) as file:
+            for sample in range(SAMPLES):
+                file.seek(last * sample // (SAMPLES - 1))
+                digest.update(file.read(SAMPLE_BYTES))
+    except OSError:
+        return ""
+    return status + digest.hexdigest()[:32]
+
+
+def content_of(stamp: str) -> tuple[str, ...]:
+    """The size, time of modification and hash, which a photo keeps when it is renamed, linked or given new rights."""
+    fields = stamp.split()
+    return (*fields[:2], *fields[3:])
 
 
 @contextmanager
@@ -101,6 +124,15 @@ class Cache:
     def forget(self, paths: Iterable[str]) -> None:
         with self._db:
             self._db.executemany("DELETE FROM photos WHERE path = ?", ((os.fsencode(path),) for path in paths))
+
+    def move(self, photos: Mapping[str, tuple[str, str]]) -> None:
+        """Give each of these paths' photos a new (path, stamp). They keep their faces, and so their groups."""
+        with self._db:
+            ids = {os.fsdecode(path): photo for path, photo in self._db.execute("SELECT path, id FROM photos")}
+            rows = [(os.fsencode(new), stamp, ids[old]) for old, (new, stamp) in photos.items() if old in ids]
+            # Two photos may have swapped names, so all give up theirs first.
+            self._db.executemany("UPDATE photos SET path = NULL WHERE id = ?", (row[2:] for row in rows))
+            self._db.executemany("UPDATE OR REPLACE photos SET path = ?, stamp = ? WHERE id = ?", rows)
 
     def use_networks(self, networks: str) -> None:
         """Start afresh if the faces here came from other networks. Group numbers are not used again."""

@@ -6,7 +6,7 @@ from pathlib import Path
 from mien.errors import MienError
 from mien.gallery import Gallery
 from mien.gallery.values import Enrolment
-from mien.library.cache import cache_file, open_cache, stamp_of
+from mien.library.cache import cache_file, content_of, open_cache, stamp_of
 from mien.vision.pictures import read_picture
 
 FACES_ENROLLED = 5
@@ -30,7 +30,7 @@ def enroll_group(
         shown = store.shown(number)
     if not shown:
         raise MienError(f"{folder}: had no group {number} when it was last grouped")
-    unchanged = [face for face in shown if stamp_of(folder / face.path) == face.stamp]
+    unchanged = [face for face in shown if content_of(stamp_of(folder / face.path)) == content_of(face.stamp)]
     if not unchanged:
         raise MienError(f"{folder}: the photos of group {number} have changed or gone; run `mien cluster` again")
 

@@ -1,8 +1,9 @@
 """`cluster`: a folder of photos in, numbered and named groups out."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,13 @@ from mien.matching.neighbours import Indices, positions_by_value
 from mien.results import Encodings
 
 NAMED_AT_ONCE = 256
+
+
+class Claim(NamedTuple):
+    """The name that the gallery's search gives one face."""
+
+    name: str | None
+    similarity: float
 
 
 def cluster(
@@ -48,7 +56,7 @@ def cluster(
         loose, *labelled = positions_by_value(labels - UNGROUPED, 1)
         unnamed = [_typical_first(rows, encodings) for rows in labelled if len(rows)]
         named = _named(unnamed, encodings, photo_of, gallery)
-        named.sort(key=lambda group: -len(group[1]))
+        named.sort(key=lambda group: (-len(group[1]), group[0] is None))
 
         members = [[ids[row] for row in rows.tolist()] for _, rows in named]
         numbers, highest = _numbered(members, *store.numbers())
@@ -73,26 +81,49 @@ def _typical_first(rows: Indices, encodings: Encodings) -> Indices:
 def _named(
     groups: list[Indices], encodings: Encodings, photo_of: Indices, gallery: Gallery | None
 ) -> list[tuple[str | None, Indices]]:
-    """Name each group by its most typical face, which keeps to the stranger rate as any one photo does.
+    """A group takes the name of its most typical face, and a face that the gallery names otherwise leaves it.
 
     Groups of one name become one. Where two share a photo, only the one that fits the name better has it.
     """
-    if gallery is None or not gallery.totals().faces:
+    if gallery is None or not groups or not gallery.totals().faces:
         return [(None, rows) for rows in groups]
-    claims = []
-    for start in range(0, len(groups), NAMED_AT_ONCE):
-        rows = [group[0] for group in groups[start : start + NAMED_AT_ONCE]]
-        queries = Encodings(unit(encodings.embeddings[rows].astype(np.float32)), encodings.qualities[rows])
-        for index, shortlist in enumerate(gallery.candidates(queries), start):
-            claims += [(c.verdict.similarity, c.name, index) for c in shortlist[:1] if c.verdict.decision == "same"]
-    people: dict[str, Indices] = {}
-    left = dict(enumerate(groups))
-    for _, name, index in sorted(claims, reverse=True):
-        others = people.get(name, groups[index][:0])
-        if not np.isin(photo_of[groups[index]], photo_of[others]).any():
-            people[name] = np.concatenate([others, left.pop(index)])
-    named = [(name, _typical_first(rows, encodings)) for name, rows in people.items()]
-    return [*named, *((None, rows) for rows in left.values())]
+    claims = _claims(np.concatenate(groups), encodings, gallery)
+    # Each group's faces by photo, under its name or else its place in `groups`.
+    members: dict[str | int, dict[int, int]] = defaultdict(dict)
+    strays = []
+    for index, rows in sorted(enumerate(groups), key=lambda group: -claims[group[1][0]].similarity):
+        name, faces = claims[rows[0]].name, dict(zip(photo_of[rows].tolist(), rows.tolist(), strict=True))
+        key = name if name and members[name].keys().isdisjoint(faces) else index
+        members[key] |= faces
+        strays += [(row, key) for row in faces.values() if claims[row].name not in (None, name)]
+    alone = []
+    for row, key in sorted(strays, key=lambda stray: -claims[stray[0]].similarity):
+        photo, (name, similarity) = int(photo_of[row]), claims[row]
+        rival = members[str(name)].get(photo)
+        if rival is not None and claims[rival].name == name and claims[rival].similarity >= similarity:
+            continue
+        if members[key].get(photo) == row:
+            del members[key][photo]
+        members[str(name)][photo] = row
+        alone += [] if rival is None else [rival]
+    named = [
+        (key if isinstance(key, str) else None, _typical_first(np.array(list(faces.values())), encodings))
+        for key, faces in members.items()
+        if faces
+    ]
+    placed = {row for faces in members.values() for row in faces.values()}
+    return named + [(None, np.array([row])) for row in alone if row not in placed]
+
+
+def _claims(rows: Indices, encodings: Encodings, gallery: Gallery) -> dict[int, Claim]:
+    claims = {}
+    for start in range(0, len(rows), NAMED_AT_ONCE):
+        some = rows[start : start + NAMED_AT_ONCE]
+        queries = Encodings(unit(encodings.embeddings[some].astype(np.float32)), encodings.qualities[some])
+        for row, closest in zip(some.tolist(), gallery.candidates(queries), strict=True):
+            passed = (Claim(each.name, each.verdict.similarity) for each in closest if each.verdict.decision == "same")
+            claims[row] = next(passed, Claim(None, -1))
+    return claims
 
 
 def _numbered(groups: list[list[int]], earlier: dict[int, int], highest: int) -> tuple[list[int], int]:

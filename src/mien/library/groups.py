@@ -49,6 +49,16 @@ class Library:
     """One for each file that could not be read."""
     cache: Path
 
+    @property
+    def people(self) -> tuple[Group, ...]:
+        """The groups that have a name or several photos."""
+        return tuple(group for group in self.groups if group.name or len(group.faces) > 1)
+
+    @property
+    def singles(self) -> tuple[Group, ...]:
+        """The other groups. In a family's photos most of them are passers-by."""
+        return tuple(group for group in self.groups if not group.name and len(group.faces) == 1)
+
 
 def group_record(group: Group | tuple[PhotoFace, ...]) -> Record:
     """A group or, with neither number nor name, the faces that are in none."""
