@@ -98,7 +98,7 @@ def test_a_mistyped_alias_is_refused(write):
 
 def test_labels_written_as_decimals(write):
     row = "Ada/Ada_0001.jpg;Bo/Bo_0001.jpg;{}\n"
-    pairs = read_pairs(write("pairs.csv", "".join(map(row.format, ("1.0", "0.0", "1,00", "0.")))))
+    pairs = read_pairs(write("pairs.csv", "".join(map(row.format, ("1.0", "0.0", "1,00", "0.00E+00")))))
     assert [pair.same for pair in pairs] == [True, False, True, False]
     with pytest.raises(MienError, match="line 1"):
         read_pairs(write("pairs.csv", row.format("0.5")))

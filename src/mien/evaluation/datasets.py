@@ -167,8 +167,8 @@ def read_aliases(table: Path, people: People) -> list[list[str]]:
 
 
 def _answer(cell: str) -> bool | None:
-    """Spreadsheets and data frames write 1 as 1.0, or 1,00."""
-    return ANSWERS.get(re.sub(r"[.,]0*$", "", cell.lower()))
+    """Spreadsheets and data frames write 1 as 1.0, 1,00 or 1.0e+00."""
+    return ANSWERS.get(re.sub(r"([.,]0*)?(e\+?0+)?$", "", cell.lower()))
 
 
 def _is_listed_pair(row: Row) -> bool:

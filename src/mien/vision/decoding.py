@@ -112,8 +112,7 @@ def peak_bytes(header: Image.Image, data: bytes) -> int:
         converting = 7 if header.mode == "CMYK" else 4 if _orientation(header) == UPRIGHT else 6
         each = max(converting, 4 + coefficient_bytes(header, data)) + 1
     elif isinstance(header, _Heic):
-        # A picture made of tiles, as a phone's is, does not state its chroma.
-        plain = header.mode == "RGB" and header.info["bit_depth"] == 8 and header.info.get("chroma", 420) == 420
+        plain = header.mode == "RGB" and header.info["bit_depth"] == 8 and header.info.get("chroma") == 420
         each = 7 if plain else 20
     elif tags := getattr(header, "tag_v2", None):
         strip = header.width * min(tags.get(tag.RowsPerStrip, header.height), header.height)
