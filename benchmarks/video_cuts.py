@@ -49,7 +49,7 @@ def count_visits(pairs: list[tuple[mien.Face, mien.Face]], side: int, gallery: m
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("people", type=Path, help="a folder of photos for each person")
-    parser.add_argument("--pairs", type=int, default=200)
+    parser.add_argument("--pairs", type=int, default=100)
     parser.add_argument("--out", type=Path, default=Path("results/video-cuts.json"))
     options = parser.parse_args()
     engine, people = mien.Engine(), [paths for paths in read_people(options.people).values() if len(paths) > 1]

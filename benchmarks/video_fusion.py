@@ -82,8 +82,8 @@ def outcome(names: list[str | None], faces: list[list[mien.Face]], gallery: mien
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("people", type=Path, help="a folder of photos for each person")
-    parser.add_argument("--enrolled", type=int, default=400)
-    parser.add_argument("--strangers", type=int, default=1000)
+    parser.add_argument("--enrolled", type=int, default=144)
+    parser.add_argument("--strangers", type=int, default=216)
     parser.add_argument("--sizes", nargs="+", choices=FACE_WIDTHS, default=list(FACE_WIDTHS))
     parser.add_argument("--out", type=Path, default=Path("results/video-fusion.json"))
     options = parser.parse_args()

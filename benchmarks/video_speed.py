@@ -61,7 +61,7 @@ def speed(clip: Path, gallery: mien.Gallery, models: Path) -> dict:
 
     baseline = Baseline(models)
     with av.open(str(clip)) as container:
-        container.streams.video[0].thread_type = "AUTO"
+        container.streams.video[0].cctx.thread_type = "AUTO"
         found = (len(baseline.detect(frame.to_ndarray(format="bgr24"))) for frame in container.decode(video=0))
         next(found)
         began = time.perf_counter()

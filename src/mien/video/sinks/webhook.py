@@ -59,19 +59,18 @@ class Webhook:
         while self._sender.is_alive() and self._delivered > delivered:
             delivered = self._delivered
             self._sender.join(TIMEOUT)
-        self._client.close()
         if missed := self._added - self._delivered:
             log.warning("%s did not get %s of %s events", self._name, missed, self._added)
 
     def _run(self) -> None:
-        while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._waiting or self._closing)
-                if not self._waiting:
-                    return
-                body = self._waiting.popleft()
-            if not self._deliver(body):
-                return
+        with self._client:
+            while (body := self._next()) and self._deliver(body):
+                pass
+
+    def _next(self) -> bytes | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._waiting or self._closing)
+            return self._waiting.popleft() if self._waiting else None
 
     def _deliver(self, body: bytes) -> bool:
         """Try until the event is taken or refused for good. False if we must close with the receiver still down."""
