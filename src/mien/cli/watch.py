@@ -14,10 +14,10 @@ from mien.cli import exits, options
 from mien.cli.groups import with_groups
 from mien.cli.output import count, report, say
 from mien.engine import Engine
-from mien.errors import needs_extra
 from mien.gallery import Gallery
 from mien.matching.decisions import Policy
 from mien.records import caption
+from mien.video.sinks.reporting import Reporter
 from mien.video.visits import Visit
 from mien.video.watching import GAP, watch
 
@@ -46,9 +46,6 @@ def command(
     as_json: options.Json = False,
 ) -> None:
     """Follow faces in a video, stream or webcam, and report each visit once."""
-    with needs_extra("video"):
-        from mien.video.sinks.reporting import Reporter
-
     engine = Engine(models, threads, policy)
     seen, unprintable = 0, None
     with (
