@@ -3,7 +3,7 @@
 python benchmarks/serving_memory.py
 
 One server with default limits takes the routes in turn, so whatever one route leaves behind counts against the next.
-Each route gets as many requests at once as the queue holds: two of each costly kind, and the rest at the size limit.
+Each route gets as many requests at once as the queue holds: one or two of each costly kind, and the rest of the last.
 The waiting uploads need 7 GB in the temporary folder.
 """
 
@@ -146,7 +146,7 @@ async def status_of(port: int, method: str, path: str, body: Body) -> int:
 
 
 async def fill_queue(server: psutil.Process, port: int, method: str, path: str, kinds: dict[str, Body]) -> dict:
-    names = [*kinds, *kinds]
+    names = [name for name, (kind, _) in kinds.items() for _ in range(1 if kind == "application/json" else 2)]
     names += names[-1:] * (Limits.queue - len(names))
     start, peak = time.perf_counter(), 0
     replies = asyncio.gather(*(status_of(port, method, path, kinds[name]) for name in names))

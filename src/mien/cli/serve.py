@@ -37,8 +37,10 @@ def command(
     """Serve the HTTP API, the web page and CompreFace's protocol. The key is MIEN_API_KEY, or is made for you."""
     with needs_extra("server"):
         from mien.server.app import create_app
+        from mien.server.budget import share_heaps
         from mien.server.running import listen, make_server
 
+    share_heaps()
     engine = Engine(models, threads, policy)
     with listen(host, port) as listener, Gallery(gallery, engine) as people:
         people.load()

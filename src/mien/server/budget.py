@@ -12,6 +12,7 @@ from mien.server.problems import Problem, Refusal
 
 OVERHEAD = 30 * MB
 """What a request may use besides its pictures and its JSON: the networks' buffers, a search and the reply."""
+_M_ARENA_MAX = -8
 
 
 class Budget:
@@ -35,7 +36,7 @@ class Budget:
             self._free -= size
         try:
             if size > self.total // 4:
-                _return_freed_memory()
+                _call_glibc("malloc_trim", 0)  # What was freed but not given back would come on top of the share.
             yield
         except Exception as error:
             # Its traceback would keep pictures and bodies in memory after their share was given back.
@@ -49,7 +50,11 @@ class Budget:
             self._freed.set()
 
 
-def _return_freed_memory() -> None:
-    """glibc keeps what each thread has freed for that thread, which would come on top of a large share."""
-    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
-        trim(0)
+def share_heaps() -> None:
+    """Make the process's threads share two heaps. glibc gives each its own, and up to 64 MB of each stays in use."""
+    _call_glibc("mallopt", _M_ARENA_MAX, 2)
+
+
+def _call_glibc(name: str, *arguments: int) -> None:
+    if sys.platform == "linux" and (function := getattr(ctypes.CDLL(None), name, None)):
+        function(*arguments)
