@@ -7,6 +7,7 @@ from tempfile import SpooledTemporaryFile, TemporaryFile
 from typing import BinaryIO
 from urllib.parse import parse_qsl
 
+from python_multipart.exceptions import FormParserError
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 from starlette.requests import Request
@@ -62,8 +63,8 @@ async def receive_body(request: Request, cleanup: AsyncExitStack) -> tuple[Field
             await body.write(chunk)
         await body.seek(0)
         return [], body
-    except MultiPartException as error:
-        raise Refusal(Problem.bad_request, error.message) from None
+    except (MultiPartException, FormParserError) as error:
+        raise Refusal(Problem.bad_request, str(error)) from None
     except OSError as error:
         raise Refusal(Problem.busy, f"the upload cannot be kept in a temporary file ({error.strerror})") from None
 
