@@ -95,7 +95,7 @@ def distill(
     out: Out,
     settings: CorpusOptions,
     teacher: Annotated[str, Option(help="The pack to learn from.")],
-    parts: Annotated[str, Option(help="Any of detector, encoder and fine, with commas between.")] = "detector,encoder",
+    parts: Annotated[str, Option(help="Any of detector,encoder,fine,router.")] = "detector,encoder",
     start: Annotated[str | None, Option(help="A pack to go on from, in place of random weights.")] = None,
     faceless: Annotated[Path | None, Option(help="Pictures with no human face, such as of pets.")] = None,
     as_json: options.Json = False,

@@ -1,6 +1,5 @@
 """From faces to a calibrated pack: what can be fitted with the people at hand, and what to tell the user."""
 
-import tempfile
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -21,7 +20,7 @@ from mien.matching.decisions import Policy
 from mien.matching.heads import heads_of, load_head
 from mien.packs.manifest import Pack
 from mien.packs.roles import POPULATION
-from mien.packs.writing import NewFile, check_free, files_of, new_file, write_pack
+from mien.packs.writing import NewFile, check_free, draft_pack, files_of, new_file, write_pack
 from mien.progress import with_progress
 from mien.results import Encodings
 
@@ -86,8 +85,7 @@ def write_calibrated_pack(
     files = {role: new for role, new in files.items() if role != POPULATION}
     labels = list(range(len(crops)) if people is None else people)
     rows = _chosen_rows(labels)
-    with tempfile.TemporaryDirectory() as scratch:
-        draft = write_pack(Path(scratch) / "draft", description, files, {})
+    with draft_pack(files) as draft:
         calibration, notes = _calibration(draft, crops[rows], [labels[row] for row in rows], parent, rate, others)
     entry, population = calibration.stored() if calibration else ({}, None)
     if population is not None:

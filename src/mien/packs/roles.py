@@ -8,7 +8,7 @@ from mien.packs.manifest import Pack, sha256
 Basis = Literal["detector", "encoder", "space", "embeddings"]
 
 SHARP_ENCODER = "fine_encoder"
-ROUTER = "router"
+ROUTER, ROUTER_WEIGHTS = "router", "router_weights"
 POPULATION = "population"
 
 ROLES: Mapping[str, Basis] = {
@@ -22,7 +22,7 @@ ROLES: Mapping[str, Basis] = {
     "encoder_weights": "encoder",
     SHARP_ENCODER: "encoder",
     ROUTER: "encoder",
-    "router_weights": "encoder",
+    ROUTER_WEIGHTS: "encoder",
     # These serve any encoder whose embeddings lie in the same space.
     "decoder": "space",
     "style_encoder": "space",

@@ -1,7 +1,8 @@
 """Making a new pack. It appears whole or not at all, and never replaces another."""
 
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -56,3 +57,10 @@ def write_pack(folder: Path, description: str, files: Mapping[str, NewFile], cal
     except OSError as error:
         raise PackError(f"{folder}: cannot write the pack ({error.strerror})") from error
     return pack
+
+
+@contextmanager
+def draft_pack(files: Mapping[str, NewFile]) -> Iterator[Pack]:
+    """An uncalibrated pack of these files, for as long as the block lasts."""
+    with tempfile.TemporaryDirectory() as scratch:
+        yield write_pack(Path(scratch) / "draft", "", files, {})

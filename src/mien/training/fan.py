@@ -19,6 +19,7 @@ from mien.training.networks.blocks import to_floats
 from mien.training.networks.encoder import FaceEncoder
 from mien.training.networks.fan import Generator
 from mien.training.networks.imported import torch_encoder
+from mien.training.networks.router import TrainableEncoder
 from mien.training.recipes.agreement import embed
 from mien.training.recipes.fan.adaptation import Adaptation, Pairing
 from mien.training.recipes.fan.export import generator_files, load_generator
@@ -100,8 +101,8 @@ class _Stages:
 
     def adapt(self) -> None:
         enc_l, (h_kind, l_kind) = self.enc_l, self.kinds
-        assert isinstance(enc_l, FaceEncoder)
-        if l_kind != "mien":
+        assert isinstance(enc_l, TrainableEncoder)
+        if l_kind != "mien" and isinstance(enc_l, FaceEncoder):
             with torch.no_grad():
                 factor = USUAL_LENGTH / enc_l(self.samples).norm(dim=1).mean()
                 for weight in enc_l.project.parameters():

@@ -82,6 +82,12 @@ def nudged(x: Tensor, share: float = 0.3) -> Tensor:
     return torch.where(chance(x, share), relight(jitter(x), uniform(x, 0, 1)), x)
 
 
+def non_faces(faces: Tensor) -> Tensor:
+    """What a detector's mistakes look like: faces on their side or head, and parts of them. Their quality is 0."""
+    turned = torch.where(chance(faces, 0.5), faces.flip(-2), mirror(faces.transpose(-1, -2)))
+    return jitter(turned, 10 * torch.rand(len(faces), 1, device=faces.device))
+
+
 def random_sides(count: int, low: int, high: int, device: torch.device) -> Tensor:
     """Whole sides in low..high, with each doubling equally likely."""
     logs = torch.empty(count, device=device).uniform_(math.log(low - 0.5), math.log(high + 0.5))
@@ -110,8 +116,12 @@ def degrade(x: Tensor, sides: Tensor) -> Tensor:
 
 
 def scale_augmented(x: Tensor, low: int = 6, high: int = 48) -> Tensor:
-    """Random scale augmentation: half the pictures plainly shrunk, half as a camera and a detector leave them."""
-    sides = random_sides(len(x), low, high, x.device)
+    """FAN's random scale augmentation."""
+    return made_small(x, random_sides(len(x), low, high, x.device))
+
+
+def made_small(x: Tensor, sides: Tensor) -> Tensor:
+    """Half the pictures plainly shrunk to their sides, and half as a camera and a detector leave them."""
     half = len(x) // 2
     # Landmarks go astray by a part of a pixel, which counts for more the smaller the face.
     misplaced = jitter(x[half:], (12 / sides[half:, None]).clamp(0.5, 1.5))

@@ -9,6 +9,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mien.evaluation.cameras import badly_lit, in_motion
+from mien.evaluation.covers import covered
 from mien.training.data.augment import chance, degrade, full_precision, greyed, random_sides, relight, uniform
 from mien.training.data.corpus import Corpus
 from mien.training.networks.blocks import to_floats
@@ -16,8 +18,11 @@ from mien.vision.alignment import MIRRORED_ORDER, turn_and_scale, turn_of
 
 SIDE = 256
 MOST_FACES_A_PICTURE = 16
+MOST_DISGUISED = 20_000
 BATCHES_PAINTED = 4
 GREY_SHARE = 0.25
+TRUTHS = (0.35, 0.72, 0.8, 0.86, 0.9, 0.93), (0, 0.94, 0.985, 0.996, 0.9993, 0.9999)
+"""The teacher's scores, and how surely each means a face. It gives a plain face 0.9, and most mistakes under 0.4."""
 
 
 class Layer(NamedTuple):
@@ -40,8 +45,11 @@ LAYERS = (
     Layer("scenes", 2, 1.3, 0.5),
     Layer("scenes", 4, 1.3, 0.5),
     Layer("portraits", 1, 1.3, 0.3),
-    *[Layer("portraits", 2, 1.3, 0.35)] * 2,
-    *[Layer("portraits", 4, 1.3, 0.35)] * 2,
+    Layer("disguised", 1, 1.3, 0.4),
+    Layer("portraits", 2, 1.3, 0.4),
+    Layer("disguised", 2, 1.3, 0.75),
+    *[Layer("portraits", 4, 1.3, 0.3)] * 2,
+    Layer("disguised", 4, 1.3, 0.25),
     Layer("portraits", 8, 1.5, 0.4),
     *[Layer("scenes", 8, 1.3, 0.5)] * 2,
     Layer("mistakes", 1, 1.4, 0.6),
@@ -94,8 +102,7 @@ class _Stock:
             table(corpus.landmarks.view(np.complex64)[..., 0], 0),
             table(turns / np.abs(turns), 1),
             table((second - first) / 2, 1 + 1j),
-            # The teacher's score is near 0.9 on a plain face, and under 0.4 on most of its mistakes.
-            table(np.clip((corpus.scores - 0.35) / 0.4, 0, 1), -1),
+            table(np.interp(corpus.scores, *TRUTHS).astype(np.float32), -1),
         )
         # Pictures with faces come up more often, and those with side faces, which are rare, more often still.
         counts = np.bincount(corpus.owners, minlength=count)
@@ -110,6 +117,7 @@ class _Stock:
 class Collages:
     def __init__(self, corpora: Mapping[str, Corpus], device: torch.device) -> None:
         """`corpora` has "portraits", "scenes" and perhaps "mistakes"."""
+        corpora = {**corpora, "disguised": _disguised(corpora["portraits"])}
         self._stocks = {name: _Stock(corpus, device) for name, corpus in corpora.items()}
         self._layers = [layer for layer in LAYERS if layer.stock in corpora]
         steps = torch.arange(SIDE, device=device).float()
@@ -185,6 +193,24 @@ class Collages:
             faces.truth,
         )
         return painted, cover, _under(placed, 1 - cover)
+
+
+def _disguised(portraits: Corpus) -> Corpus:
+    """Copies of the portraits that are covered, in motion, badly lit or tightly cropped. Teachers miss such faces."""
+    random = np.random.default_rng(0)
+    copies = portraits.take_portraits(random.permutation(len(portraits.names))[:MOST_DISGUISED])
+    for pixels, box, landmarks in zip(copies.pixels, copies.boxes, copies.landmarks, strict=True):
+        if is_covered := random.uniform() < 0.65:
+            pixels[:] = covered(pixels, landmarks, random)
+        if random.uniform() < (0.1 if is_covered else 0.6):
+            pixels[:] = in_motion(pixels, random.uniform(4, 20), random.normal(0, 0.6))
+        if random.uniform() < (0.15 if is_covered else 0.5):
+            pixels[:] = badly_lit(pixels, random)
+        if random.uniform() < 0.35:
+            inwards = random.uniform([-0.12, -0.05, -0.12, -0.08], [0.08, 0.25, 0.08, 0.1]) * [1, 1, -1, -1]
+            left, top, right, bottom = (box + inwards * np.tile(box[2:] - box[:2], 2)).clip(0).astype(int)
+            pixels[:top], pixels[bottom:], pixels[:, :left], pixels[:, right:] = 0, 0, 0, 0
+    return copies
 
 
 def _filmed(pictures: Tensor, faces: Faces) -> tuple[Tensor, Faces]:

@@ -11,12 +11,14 @@ import torch
 from mien.arrays import Pixels
 from mien.engine import Engine
 from mien.packs.manifest import Pack
-from mien.training.data.augment import scale_augmented, varied
+from mien.training.data.augment import varied
 from mien.training.data.corpus import PORTRAITS, SCENES, Corpus, load_corpus, portraits_in
 from mien.training.data.people import People, hold_out, load_people
 from mien.training.data.portraits import Portraits
+from mien.training.data.views import camera_views
 from mien.training.networks.blocks import to_floats, to_pixels
 from mien.training.settings import CorpusSettings, Report, Settings
+from mien.vision.alignment import TEMPLATE
 
 RANGE_SAMPLES = 128
 MOST_VALIDATED = 1000
@@ -90,8 +92,9 @@ class CorpusFaces:
         return self.held_people.crops[:RANGE_SAMPLES]
 
     def range_samples(self) -> Pixels:
-        small = scale_augmented(to_floats(torch.from_numpy(self.sharp_samples)))
-        return np.concatenate([self.sharp_samples, to_pixels(small).numpy()])
+        sharp = to_floats(torch.from_numpy(self.sharp_samples))
+        views, _ = camera_views(sharp, np.tile(TEMPLATE, (len(sharp), 1, 1)))
+        return np.concatenate([self.sharp_samples, to_pixels(views).numpy()])
 
     def in_one_space(self, one: Pack, other: Pack) -> bool:
         """Whether two packs' embeddings of these faces can be compared, or mixed."""

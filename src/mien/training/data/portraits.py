@@ -38,7 +38,7 @@ class Portraits:
         flip = np.array([[-1, 0, CROP_SIDE - 1], [0, 1, 0], [0, 0, 1]], np.float32)
         mirrored = transform(flip[:2], aligned)[:, MIRRORED_ORDER]
         self._windows = torch.from_numpy(np.concatenate([windows, windows @ flip])).to(device)
-        self._landmarks = torch.from_numpy(np.concatenate([aligned, mirrored])).to(device)
+        self.landmarks = torch.from_numpy(np.concatenate([aligned, mirrored])).to(device)
         steps = torch.arange(CROP_SIDE, device=device).float()
         self._grid = torch.stack(torch.meshgrid(steps, steps, indexing="xy"))[None]
         self._rate_faces(torch.from_numpy(turn_of(aligned)).to(device).repeat(2))
@@ -101,7 +101,7 @@ class Portraits:
 
     def _matched(self, places: Tensor, faces: Tensor, others: Tensor) -> Tensor:
         """Where `places` on `faces` lie on `others`: each moves with the landmarks near it."""
-        here, there = self._landmarks[faces], self._landmarks[others]
+        here, there = self.landmarks[faces], self.landmarks[others]
         nearness = (-((places[:, None] - here[..., None, None]) ** 2).sum(2) / 300).softmax(1)
         return places + (nearness[:, :, None] * (there - here)[..., None, None]).sum(1)
 
@@ -118,7 +118,7 @@ class Portraits:
             tones.append(cheeks.mean((2, 3)))
             measures.append(torch.stack([detail, unevenness, brightness], 1))
         sharp, uneven, bright = torch.cat(measures).argsort(0).argsort(0).repeat(2, 1).T / self.count
-        self._looks = torch.cat([self._landmarks.flatten(1), 15 * torch.cat(tones).repeat(2, 1)], 1)
+        self._looks = torch.cat([self.landmarks.flatten(1), 15 * torch.cat(tones).repeat(2, 1)], 1)
         self._odds = ((0.3 + sharp) * (1 + 1.5 * turned.clamp(max=1))).cumsum(0)
         # Only the very darkest are held against a face, so that dark skin is as well drawn as light.
         flaws = 5 * turned + 0.7 * uneven + (1 - sharp) + (bright < 0.08)

@@ -1,6 +1,6 @@
 """The one way from faces to a pack: check the output, load the faces, train stages, replace files, calibrate, write."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -10,14 +10,14 @@ import torch
 
 from mien.evaluation.calibrating import write_calibrated_pack
 from mien.packs.manifest import Pack, sha256
-from mien.packs.roles import roles_on
+from mien.packs.roles import ROUTER, ROUTER_WEIGHTS, roles_on
 from mien.packs.writing import check_free, files_of
 from mien.training.data.faces import CorpusFaces, LabelledFaces
 from mien.training.harness.loop import Schedule, train
 from mien.training.harness.processes import Processes
 from mien.training.harness.recipe import AnyRecipe
-from mien.training.networks.encoder import FaceEncoder
 from mien.training.networks.export import Provenance, encoder_files
+from mien.training.networks.router import RoutedEncoder, TrainableEncoder
 from mien.training.settings import CorpusSettings, Report, Settings
 
 VALIDATIONS = 12
@@ -90,9 +90,11 @@ class Run(Generic[Faces]):
         recipe, self.figures[stage.name] = train(lambda: make_recipe(batch, rate), schedule, folder, identity)
         return recipe
 
-    def replace_encoder(self, encoder: FaceEncoder, kind: str, same_space: bool) -> None:
+    def replace_encoder(self, encoder: TrainableEncoder, kind: str, same_space: bool, keep: Iterable[str] = ()) -> None:
         """Whatever was fitted to the old encoder goes with it; some files can stay if the embedding space does."""
-        kept = roles_on("detector", "space") if same_space else roles_on("detector")
+        kept = (*roles_on("detector", "space"), *keep) if same_space else roles_on("detector")
+        if isinstance(encoder, RoutedEncoder):
+            kept += ROUTER, ROUTER_WEIGHTS
         self.files = {role: new for role, new in self.files.items() if role in kept}
         torch.manual_seed(self.settings.seed)
         self.files |= encoder_files(encoder, self.faces.range_samples(), self.provenance, kind)

@@ -22,12 +22,16 @@ from torch import Tensor, nn
 from mien.arrays import Pixels
 from mien.errors import PackError
 from mien.packs.manifest import Pack
+from mien.packs.roles import ROUTER, ROUTER_WEIGHTS, SHARP_ENCODER
 from mien.packs.writing import NewFile, new_file
 from mien.training.networks.blocks import to_floats
 from mien.training.networks.encoder import FaceEncoder
 from mien.training.networks.fine import FineEncoder
 from mien.training.networks.rounding import rounded
+from mien.training.networks.router import RoutedEncoder, Router, TrainableEncoder
 from mien.vision.alignment import CROP_SIDE
+
+FINE_SAMPLES = 128
 
 Module = TypeVar("Module", bound=nn.Module)
 
@@ -92,9 +96,12 @@ def load_weights(network: Module, pack: Pack, role: str) -> Module:
 
 
 def encoder_files(
-    encoder: FaceEncoder, crops: Pixels, provenance: Provenance, kind: str = "mien"
+    encoder: TrainableEncoder, crops: Pixels, provenance: Provenance, kind: str = "mien"
 ) -> dict[str, NewFile]:
-    """An encoder as a pack's files. Its `kind` is "arcface" unless its output's length means quality."""
+    """An encoder as a pack's files. Its `kind` is "arcface" unless its output's length means legibility."""
+    if isinstance(encoder, RoutedEncoder):
+        sharp = fine_encoder_file(encoder.sharp, crops, provenance)
+        return encoder_files(encoder.soft, crops, provenance) | {SHARP_ENCODER: sharp}
     weights = provenance.file("encoder.safetensors", weights_file(encoder), "safetensors")
     return {
         "encoder": provenance.file("encoder.onnx", picture_network(encoder, crops), kind),
@@ -104,8 +111,16 @@ def encoder_files(
 
 
 def fine_encoder_file(encoder: FineEncoder, crops: Pixels, provenance: Provenance) -> NewFile:
+    crops = crops[:: len(crops) // FINE_SAMPLES + 1]
     levelled = encoder.levelled(to_floats(torch.tensor(crops)))
     return provenance.file("fine-encoder.onnx", picture_network(levelled, crops), "arcface")
+
+
+def router_files(router: Router, crops: Pixels, provenance: Provenance) -> dict[str, NewFile]:
+    return {
+        ROUTER: provenance.file("router.onnx", picture_network(router, crops, float_head=True)),
+        ROUTER_WEIGHTS: provenance.file("router.safetensors", weights_file(router), "safetensors"),
+    }
 
 
 def float_graph(encoder: FaceEncoder, weights: NewFile) -> bytes:
@@ -124,14 +139,43 @@ def float_graph(encoder: FaceEncoder, weights: NewFile) -> bytes:
     return model.SerializeToString()
 
 
-def load_encoder(pack: Pack) -> FaceEncoder:
+def load_encoder(pack: Pack) -> TrainableEncoder:
     """The trainable form of a pack's encoder."""
+    soft = load_soft_encoder(pack)
+    if ROUTER not in pack.files:
+        return soft
+    return RoutedEncoder(
+        load_weights(Router(), pack, ROUTER_WEIGHTS), fine_encoder_from(pack.read(SHARP_ENCODER)), soft
+    )
+
+
+def load_soft_encoder(pack: Pack) -> FaceEncoder:
+    """Enc_L, or a pack's only encoder."""
     if "encoder_weights" not in pack.files:
         raise PackError(
             f"the pack '{pack.name}' has no trainable weights; start from the built-in pack or from scratch"
         )
     dimensions = len(safetensors.torch.load(pack.read("encoder_weights"))["project.bias"])
     return load_weights(FaceEncoder(dimensions), pack, "encoder_weights")
+
+
+def fine_encoder_from(model: bytes) -> FineEncoder:
+    """Enc_H's weights, read back from its int8 file. It has no batch norm to lose, so a pack needs no second copy."""
+    graph = onnx.load_from_string(model).graph
+    values = {tensor.name: torch.tensor(onnx.numpy_helper.to_array(tensor)) for tensor in graph.initializer}
+    state, shapes, side = {}, {}, CROP_SIDE
+    for node in graph.node:
+        if node.op_type in ("QLinearConv", "QGemm"):
+            layer = node.input[3].removesuffix(".weight_quantized")
+            input_step, weights, steps = (values[node.input[place]] for place in (1, 3, 4))
+            state[f"{layer}.weight"] = weights * steps.view(-1, *[1] * (weights.ndim - 1))
+            state[f"{layer}.bias"] = values[f"{layer}.bias_quantized"] * steps * input_step
+            for strides in (each.ints for each in node.attribute if each.name == "strides"):
+                side //= strides[0]
+                shapes[layer.split(".")[1]] = len(weights), side  # A block's last convolution gives its shape.
+    encoder = FineEncoder(list(shapes.values()), len(state["project.bias"]))
+    encoder.load_state_dict(state)
+    return encoder
 
 
 def _take_pixels(model: onnx.ModelProto) -> None:

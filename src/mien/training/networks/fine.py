@@ -1,4 +1,4 @@
-"""The fine encoder: slower than the main one and nearer to the teacher, for sharp faces."""
+"""Enc_H, the fine encoder: slower than Enc_L and nearer to the teacher, for sharp faces."""
 
 import copy
 from collections.abc import Sequence

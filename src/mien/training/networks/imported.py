@@ -10,8 +10,8 @@ from torch.nn import functional
 
 from mien.errors import PackError
 from mien.packs.manifest import Pack, Preprocessing
-from mien.training.networks.encoder import FaceEncoder
 from mien.training.networks.export import load_encoder
+from mien.training.networks.router import TrainableEncoder
 
 Attributes = dict[str, Any]
 
@@ -82,7 +82,10 @@ def _attributes(node: onnx.NodeProto) -> Attributes:
     return {attribute.name: onnx.helper.get_attribute_value(attribute) for attribute in node.attribute}
 
 
-def torch_encoder(pack: Pack) -> FaceEncoder | ImportedEncoder:
+Teacher = TrainableEncoder | ImportedEncoder
+
+
+def torch_encoder(pack: Pack) -> Teacher:
     """A pack's encoder in torch: from its trainable weights where it has them, and otherwise from its graph."""
     if "encoder_weights" in pack.files:
         return load_encoder(pack)

@@ -8,10 +8,11 @@ import torch
 from torch import Tensor, nn
 from torch.optim import AdamW, Optimizer
 
-from mien.training.networks.encoder import FaceEncoder
+from mien.training.networks.router import RoutedEncoder, TrainableEncoder
 
 WEIGHT_DECAY = 0.05
 THINNEST_MATRIX = 32
+FINE_STEP = 10
 
 
 class Muon(Optimizer):
@@ -67,7 +68,7 @@ def muon_and_adamw(
     `scales` names weights whose values are that many times the usual size, and so must their steps be.
     """
     scales = scales or {}
-    weights = [weight for network in networks for weight in network.parameters()]
+    weights = [weight for network in networks for weight in network.parameters() if weight.requires_grad]
 
     def groups(matrices: bool, rate: float, decay: float) -> list[dict[str, Any]]:
         by_scale = defaultdict(list)
@@ -80,7 +81,13 @@ def muon_and_adamw(
     return [Muon(groups(True, rate, WEIGHT_DECAY), momentum), rest]
 
 
-def encoder_optimizers(encoder: FaceEncoder, rate: float, *others: nn.Module) -> list[Optimizer]:
+def encoder_optimizers(encoder: TrainableEncoder, rate: float, *others: nn.Module) -> list[Optimizer]:
+    soft = encoder.soft if isinstance(encoder, RoutedEncoder) else encoder
     # The last layer ends in a unit vector, so its values are far smaller than those before a batch norm.
-    last: dict[Tensor, float] = dict.fromkeys(encoder.project.parameters(), 0.03)
-    return muon_and_adamw([encoder, *others], rate, scales=last)
+    scales: dict[Tensor, float] = dict.fromkeys(soft.project.parameters(), 0.03)
+    if isinstance(encoder, RoutedEncoder):
+        # Enc_H has no batch norm, so each of its layers has a size of its own.
+        scales |= {
+            weight: FINE_STEP * weight.detach().abs().median().item() + 1e-6 for weight in encoder.sharp.parameters()
+        }
+    return muon_and_adamw([encoder, *others], rate, scales=scales)

@@ -23,6 +23,7 @@ from mien.training.networks.blocks import to_floats
 from mien.training.networks.encoder import FaceEncoder
 from mien.training.networks.export import load_encoder
 from mien.training.networks.frozen import Frozen
+from mien.training.networks.router import TrainableEncoder
 from mien.training.recipes.losses import IdentityLoss
 from mien.training.recipes.optimizers import encoder_optimizers
 from mien.training.recipes.separation import LabelledRecipe
@@ -31,6 +32,7 @@ from mien.training.settings import Settings
 LENGTH_WEIGHT = 4
 DEGRADED_SHARE = 0.125
 CENTRE_PICTURES = 4
+DIMENSIONS = 512
 
 
 class Siamese(LabelledRecipe):
@@ -45,11 +47,11 @@ class Siamese(LabelledRecipe):
     ) -> None:
         super().__init__(faces, settings, rate)
         self.criterion = criterion
-        self.encoder = FaceEncoder() if settings.from_scratch else load_encoder(parent)
+        self.encoder = FaceEncoder(DIMENSIONS) if settings.from_scratch else load_encoder(parent)
         self.encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.original = None if settings.from_scratch else Frozen(copy.deepcopy(self.encoder))
         centred = criterion.has_centres and not self.original
-        self.neck = _neck(self.encoder.project.out_features) if centred else nn.Identity()
+        self.neck = _neck(DIMENSIONS) if centred else nn.Identity()
 
     def train(self, mode: bool = True) -> Self:
         return super().train(mode and not self.original)
@@ -84,16 +86,16 @@ class Siamese(LabelledRecipe):
     def validate(self, folder: Path, step: int) -> dict[str, float]:
         return self.cosine_separation(self._embed(self.held_rows))
 
-    def fused_encoder(self) -> FaceEncoder:
+    def fused_encoder(self) -> TrainableEncoder:
         """The encoder with the neck, if it has one, folded into its last layer."""
         encoder = copy.deepcopy(self.encoder)
-        if isinstance(self.neck, nn.BatchNorm1d):
+        if isinstance(self.neck, nn.BatchNorm1d) and isinstance(encoder, FaceEncoder):
             encoder.project = fuse_linear_bn_eval(encoder.project, self.neck)
         return encoder
 
     @property
     def device(self) -> torch.device:
-        return self.encoder.project.weight.device
+        return next(self.encoder.parameters()).device
 
     def _features(self, pictures: Tensor) -> Tensor:
         return self.neck(self.encoder(pictures).float())

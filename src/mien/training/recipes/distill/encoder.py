@@ -14,7 +14,7 @@ from mien.training.harness.recipe import Recipe, Update
 from mien.training.networks.blocks import channels_last, compiled, laid_out
 from mien.training.networks.encoder import FaceEncoder
 from mien.training.networks.frozen import Frozen
-from mien.training.networks.imported import ImportedEncoder
+from mien.training.networks.imported import Teacher
 from mien.training.recipes.agreement import agreement, embed
 from mien.training.recipes.optimizers import encoder_optimizers
 from mien.vision.alignment import CROP_SIDE
@@ -26,7 +26,7 @@ HINTS_UNTIL = 0.3
 class EncoderRecipe(Recipe):
     def __init__(
         self,
-        teacher: FaceEncoder | ImportedEncoder,
+        teacher: Teacher,
         faces: CorpusFaces,
         batch: int,
         rate: float,

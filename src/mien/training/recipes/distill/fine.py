@@ -16,10 +16,9 @@ from mien.training.data.augment import full_precision, scale_augmented
 from mien.training.data.faces import CorpusFaces
 from mien.training.harness.recipe import Recipe, Update
 from mien.training.networks.blocks import channels_last, laid_out
-from mien.training.networks.encoder import FaceEncoder
 from mien.training.networks.fine import FIRST_SIDE, FineEncoder, Shape
 from mien.training.networks.frozen import Frozen
-from mien.training.networks.imported import ImportedEncoder
+from mien.training.networks.imported import Teacher
 from mien.training.recipes.agreement import embed
 from mien.training.recipes.optimizers import muon_and_adamw
 from mien.vision.alignment import CROP_SIDE
@@ -30,7 +29,7 @@ RIDGE = 1e-3
 
 
 @torch.no_grad()
-def taught_shapes(teacher: FaceEncoder | ImportedEncoder) -> tuple[list[Shape], int]:
+def taught_shapes(teacher: Teacher) -> tuple[list[Shape], int]:
     """The teacher's feature maps that a fine encoder can learn, and the size of its embedding."""
     target, maps = teacher.eval().with_maps(torch.zeros(1, 3, CROP_SIDE, CROP_SIDE))
     shapes = [(each.shape[1], each.shape[-1]) for each in maps if each.shape[-1] <= FIRST_SIDE]
@@ -46,7 +45,7 @@ class FineRecipe(Recipe):
     spreads: Tensor
     moments: Tensor
 
-    def __init__(self, teacher: FaceEncoder | ImportedEncoder, faces: CorpusFaces, batch: int, rate: float) -> None:
+    def __init__(self, teacher: Teacher, faces: CorpusFaces, batch: int, rate: float) -> None:
         super().__init__()
         self.teacher, self._teach = Frozen(teacher), teacher.with_maps
         self._faces, self._batch, self._rate = faces, batch, rate

@@ -10,15 +10,15 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.optim import Optimizer
 
-from mien.training.data.augment import chance, jitter, mirror, nudged, relight, scale_augmented, shrink
+from mien.training.data.augment import jitter, mirror, non_faces, nudged, relight, scale_augmented, shrink
 from mien.training.data.corpus import Corpus
 from mien.training.data.faces import CorpusFaces
 from mien.training.data.portraits import Portraits
 from mien.training.harness.recipe import Recipe, Update
 from mien.training.networks.blocks import channels_last, compiled, laid_out
-from mien.training.networks.encoder import FaceEncoder
 from mien.training.networks.fan import Generator, Vignette
 from mien.training.networks.frozen import Frozen
+from mien.training.networks.router import TrainableEncoder
 from mien.training.recipes.agreement import agreement, embed
 from mien.training.recipes.fan.grids import COLUMNS, save_grid
 from mien.training.recipes.fan.losses import feature_loss, picture_loss
@@ -40,7 +40,7 @@ class Pairing:
 
 
 class Adaptation(Recipe):
-    """One encoder ships for all sizes, so Enc_L also sees each x_h as it is.
+    """Enc_L also sees each x_h as it is. In a routed encoder, each picture adapts the network that reads it.
 
     Without a `generator` there is no L_enc_dec. With `unit_targets`, Enc_H's lengths carry no meaning and are dropped.
     """
@@ -48,7 +48,7 @@ class Adaptation(Recipe):
     def __init__(
         self,
         enc_h: nn.Module,
-        enc_l: FaceEncoder,
+        enc_l: TrainableEncoder,
         generator: Generator | None,
         faces: CorpusFaces,
         pairing: Pairing,
@@ -81,7 +81,7 @@ class Adaptation(Recipe):
         x_h, x_l = self._pairs()
         with torch.no_grad():
             f_h = self._targets(self._encode(laid_out(mirror(x_h))))
-        pictures = torch.cat([nudged(x_h), x_l, _non_faces(x_h[: max(2, self._batch // 32)])])
+        pictures = torch.cat([nudged(x_h), x_l, non_faces(x_h[: max(2, self._batch // 32)])])
         f_sharp, f_l, f_none = self._learn(laid_out(pictures)).float().tensor_split([len(x_h), 2 * len(x_h)])
         losses = {
             "enc": feature_loss(f_l, f_h),
@@ -115,9 +115,3 @@ class Adaptation(Recipe):
         frames = self._camera.pick(unpaired)
         others = portraits.real(portraits.pick_of(self._sharp_label[self._camera.labels[frames]]))
         return torch.cat([x_h, others]), torch.cat([x_l, relight(jitter(self._camera.real(frames), 0.5), 0.5)])
-
-
-def _non_faces(faces: Tensor) -> Tensor:
-    """What a detector's mistakes look like: faces on their side or head, and parts of them. Their quality is 0."""
-    turned = torch.where(chance(faces, 0.5), faces.flip(-2), mirror(faces.transpose(-1, -2)))
-    return jitter(turned, 10 * torch.rand(len(faces), 1, device=faces.device))
