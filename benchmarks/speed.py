@@ -1,4 +1,4 @@
-"""mien beside the baseline and dlib, in one run, on one core and on all. Writes results/speed.json.
+"""mien beside the tuned peer and the baseline, in one run, on all cores and on one. Writes results/speed.json.
 
 python benchmarks/speed.py --baseline MODELS --lfw LFW --fddb FDDB [--everything]
 
@@ -21,8 +21,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from baseline import Baseline
-from dlib_peer import Dlib, has_dlib
+from baseline import Baseline, TunedPeer, TunedPeerInBulk
 
 from mien import Engine
 from mien.evaluation.datasets import read_fddb
@@ -31,8 +30,8 @@ from mien.files import picture_files
 
 ROUNDS = 3
 PICTURES_A_TURN = 150
-PEER_SECONDS = 2.0
 FOLDER = "folder of portraits"
+ON_ONE_CORE = ("portrait", "1,000 px scene")
 
 
 def make_inputs(lfw, fddb, folder):
@@ -56,10 +55,11 @@ def make_inputs(lfw, fddb, folder):
     return {
         "portrait": portraits[::100],
         "news photo": scenes[::40],
+        "1,000 px scene": saved("scene", (enlarged(path, 1000, 750) for path in wide[20:80])),
         "1080p frame": saved("frame", (enlarged(path, 1920, 1080) for path in wide[:16])),
         "12 MP JPEG": saved("large", (enlarged(path, 4000, 3000) for path in wide[16:20])),
         "crowd": saved("crowd", (rgb[..., ::-1] for rgb, _ in islice(tiled_scenes(faces), 4))),
-        FOLDER: portraits[::6],
+        FOLDER: portraits[::12],
     }
 
 
@@ -89,29 +89,32 @@ def compare(inputs, models, cores):
     if cores:
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
         cv2.setNumThreads(cores)
-    engine, baseline, dlib = Engine(), Baseline(models, cores), Dlib() if has_dlib() else None
+    engine, baseline, peer = Engine(), Baseline(models, cores), TunedPeer(models)
+    peers = TunedPeerInBulk(models, engine.runtime.threads)
     results = {}
     for kind, paths in inputs.items():
-        paths = paths[::2] if cores and kind == FOLDER else paths
+        if cores and kind not in ON_ONE_CORE:
+            continue
         theirs, ours, read = paths, paths, cv2.imread
         if kind == "1080p frame":
             theirs, read = [cv2.imread(path) for path in paths], np.asarray
             ours = [cv2.cvtColor(bgr, cv2.COLOR_BGR2RGB) for bgr in theirs]
 
-        def through(peer, read=read):
-            return lambda pictures: (peer.detect(read(picture)) for picture in pictures)
+        def through(other, read=read):
+            return lambda pictures: (other.detect(read(picture)) for picture in pictures)
 
         runners = {
             "baseline": (through(baseline), theirs),
+            "tuned peer, one call at a time": (through(peer), theirs),
+            "tuned peer, in bulk": (partial(peers.detect_many, read=read), theirs),
             "mien, one call at a time": (partial(map, engine.detect), ours),
             "mien, in bulk": (engine.detect_many, ours),
         }
         row = timed(runners, 1 if kind == FOLDER else ROUNDS)
-        if dlib and kind != FOLDER and not cores:
-            few = max(1, round(100 * PEER_SECONDS / row["baseline"]["ms"]))
-            row |= timed({"dlib": (through(dlib), theirs[:few])}, 1)
-        for figures in row.values():
-            figures["times the baseline"] = round(row["baseline"]["ms"] / figures["ms"], 2)
+        for way in ("one call at a time", "in bulk"):
+            own = row[f"mien, {way}"]
+            own["times the tuned peer"] = round(row[f"tuned peer, {way}"]["ms"] / own["ms"], 2)
+            own["times the baseline"] = round(row["baseline"]["ms"] / own["ms"], 2)
         results[kind] = row
         print(kind, json.dumps(row), flush=True)
     return results

@@ -8,6 +8,7 @@ from functools import partial
 import numpy as np
 
 from mien.arrays import Floats
+from mien.calibration.floors import fit_floor, lowered
 from mien.calibration.kinds import find_kinds, merge_repeats
 from mien.calibration.model import QUALITY_TRAITS, SHAPES, TERMS, TRAITS, Calibration, terms
 from mien.calibration.strangers import Faces, Strangers, sample_strangers, upper_quantile
@@ -60,6 +61,7 @@ def fit(faces: Faces, clear: float, blank: float, cautious: bool, population: Fa
         quality_knots=np.array([*np.quantile(good, [0.5, 0.2]), *np.quantile(poor, [0.7, 0.3])], np.float32),
         clear=clear,
         blank=blank,
+        floor=fit_floor(faces),
     )
     if not cautious:
         faces = faces._replace(people=merge_repeats(faces))
@@ -106,7 +108,7 @@ def tightened(calibration: Calibration, faces: Faces) -> Calibration:
         ratios = strangers.scores / np.arctanh(thresholds.clip(0.01, 0.999))
         for unclear, pairs in _by_clearness(calibration, strangers):
             factors[unclear] = max(factors[unclear], upper_quantile(ratios[pairs], strangers.weights[pairs], rate))
-    return replace(calibration, stretch=calibration.stretch * factors)
+    return replace(calibration, stretch=calibration.stretch * factors, floor=lowered(calibration.floor, faces))
 
 
 def head_line(pair_logits: Callable[[Floats, Floats], Floats], calibration: Calibration, faces: Faces) -> list[float]:

@@ -19,6 +19,8 @@ from mien.results import Encodings
 
 USUAL_CLEAR = 0.6
 """The quality that a face needs for enrolment, where the pack has measured none."""
+USUAL_FLOOR = (0.5, 0.21)
+FLOOR_DOUBLES_AT = math.log(1000)
 QUALITY_TRAITS = 4
 TRAITS = QUALITY_TRAITS + 4
 TERMS = 1 + 2 * TRAITS + 2
@@ -60,9 +62,11 @@ class Calibration:
     quality_knots: Floats
     """(4,): two among ordinary faces and two among poor ones."""
     clear: float
-    """From this quality, a face can be enrolled and a "no" about it means something."""
+    """From this quality, a face can be enrolled."""
     blank: float
     """Below this quality, a face matches nobody."""
+    floor: tuple[float, float] = USUAL_FLOOR
+    """(a, b) such that one person's two faces, of qualities p and q, seldom have a cosine under a * p * q - b."""
     heads: Mapping[str, list[float]] = field(default_factory=dict)
     """For each head, (a, b) such that the logit a - b * d is as rare among strangers as the distance d."""
     kinds: Floats | None = None
@@ -83,6 +87,15 @@ class Calibration:
         rarity = np.log(self.tail_rate * self.margin / rate, dtype=np.float32)
         reach = 2 * rarity / (1 + np.sqrt(1 + 4 * np.maximum(rarity, 0) * self.curvature[tails]))
         return np.tanh(self.stretch[tails] * (location + reach * np.exp(log_scale)))
+
+    def floors(self, a: Floats, b: Floats, people: int = 1) -> Floats:
+        """The cosine under which faces of these qualities are "different", or a face is from its closest of `people`.
+
+        The more people there are, the more likely it is that the closest is a stranger, so the floor rises.
+        """
+        slope, offset = self.floor
+        floors = slope * a * b - offset
+        return np.maximum(floors, floors * np.float32(1 + math.log(max(people, 1)) / FLOOR_DOUBLES_AT))
 
     def rarities(self, faces: Encodings, first: np.ndarray, second: np.ndarray, cosines: Floats) -> Floats:
         """The inverse of `thresholds`: -log of the rate at which each pair of `faces` would just pass."""
@@ -137,7 +150,7 @@ def load_calibration(pack: Pack) -> Calibration | None:
     entry = dict(pack.calibration)
     try:
         if "published_threshold" in entry:
-            return _from_published(float(entry["published_threshold"]))
+            entry = _from_published(float(entry["published_threshold"])).stored()[0]
         if not entry:
             return None
         if entry.pop(POPULATION, False):
@@ -146,9 +159,22 @@ def load_calibration(pack: Pack) -> Calibration | None:
             entry[name] = np.array(entry[name], np.float32).reshape(shape)
         for name in ("tail_rate", "margin", "clear", "blank"):
             entry[name] = float(entry[name])
-        return Calibration(**entry)
-    except (KeyError, TypeError, ValueError, EOFError) as error:
+        slope, offset = map(float, entry.pop("floor", USUAL_FLOOR))
+        calibration = Calibration(**entry, floor=(slope, offset))
+        _check_numbers(calibration)
+        return calibration
+    except (AttributeError, KeyError, TypeError, ValueError, EOFError) as error:
         raise PackError(f"{pack.folder}: the pack's calibration is damaged ({error!r})") from error
+
+
+def _check_numbers(calibration: Calibration) -> None:
+    """A NaN would make every comparison false, and so call everyone different."""
+    values = vars(calibration) | {"heads": list(calibration.heads.values())}
+    for name, value in values.items():
+        if value is not None and not np.isfinite(np.asarray(value, float)).all():
+            raise ValueError(f"its {name} is not a finite number")
+    if min(calibration.tail_rate, calibration.margin, *calibration.stretch) <= 0 or calibration.curvature.min() < 0:
+        raise ValueError("it has a rate, margin, stretch or curvature that is below its range")
 
 
 def _from_published(cosine: float) -> Calibration:

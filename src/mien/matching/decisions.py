@@ -89,14 +89,14 @@ class Matcher:
         return self.policy.is_raw or (calibration is not None and self.policy.head in (None, *calibration.heads))
 
     def is_clear(self, quality: float) -> bool:
-        """Whether a face is good enough for a "no" about it to mean something."""
+        """Whether a face is good enough to enrol, whatever its flaws."""
         return bool(quality >= (self._calibration.clear if self._calibration else USUAL_CLEAR))
 
     def can_enrol(self, face: Face) -> bool:
         return self.is_clear(face.quality) or (face.flaws == ("turned",) and face.quality >= SIDE_VIEW_QUALITY)
 
     def refusal(self, quality: float) -> Decision:
-        """The decision on a pair that is no match, from the quality of its poorer face."""
+        """The decision on a face that is no match, where no floor applies."""
         return "different" if self.is_clear(quality) else "unsure"
 
     def scores(self, a: Floats, b: Floats, every_pair: bool = False) -> Floats:
@@ -114,24 +114,21 @@ class Matcher:
 
     def judge(self, a: Encodings, b: Encodings, comparisons: float | None = None) -> list[Verdict]:
         """A verdict on each pair; the arguments are those of `thresholds`."""
-        return self._verdicts(a, b, self._needed(a, b, self.policy.pair_rate(comparisons)))
+        return self._verdicts(a, b, self._needed(a, b, self.policy.pair_rate(comparisons)), int(comparisons or 1))
 
     def accepts(self, a: Encodings, b: Encodings, comparisons: float | None = None) -> np.ndarray:
         """Whether `judge` would call each of `a` the same as each of `b`, as (A, B)."""
         needed = self._needed(a, b, self.policy.pair_rate(comparisons), every_pair=True)
         return self.scores(a.embeddings, b.embeddings, every_pair=True) >= needed
 
-    def judge_templates(self, faces: Encodings, templates: Templates, rates: Floats) -> list[Verdict]:
-        """A verdict on each pair (faces[i], templates[i]), at its own false-match rate."""
+    def judge_templates(self, faces: Encodings, templates: Templates, rates: Floats, people: int) -> list[Verdict]:
+        """A verdict on each pair (faces[i], templates[i]), at its own false-match rate, in a search of `people`."""
         means = templates.encodings
-        return self._verdicts(faces, means, self._needed(faces, means, rates, templates.lengths))
+        return self._verdicts(faces, means, self._needed(faces, means, rates, templates.lengths), people)
 
     def is_plainly_another(self, face: Encodings, person: Templates) -> bool:
-        """Whether one clear face is no more like any of a person's templates than most strangers are.
-
-        This claims more than "different" does, which a true profile or an old photo often gets.
-        """
-        if self._calibration is None or not len(person.lengths) or not self.is_clear(face.qualities[0]):
+        """Whether a face that could be enrolled is no more like any of a person's templates than most strangers are."""
+        if self._calibration is None or not len(person.lengths) or face.qualities[0] < SIDE_VIEW_QUALITY:
             return False
         ordinary = self._calibration.thresholds(face, person.encodings, ORDINARY_STRANGERS)
         # One person's faces score lower the less they show, so the bar falls with their qualities.
@@ -186,19 +183,21 @@ class Matcher:
             needed, unreachable = (intercept - slope * np.sqrt(2 - 2 * needed)).astype(np.float32), UNREACHABLE_LOGIT
         return np.where(poorer < calibration.blank, np.float32(unreachable), needed)
 
-    def _verdicts(self, a: Encodings, b: Encodings, needed: Floats) -> list[Verdict]:
+    def _verdicts(self, a: Encodings, b: Encodings, needed: Floats, people: int) -> list[Verdict]:
         scores, differences = self.scores(a.embeddings, b.embeddings), a.embeddings - b.embeddings
+        poorer = np.minimum(a.qualities, b.qualities)
+        if self.policy.is_raw or not (calibration := self._calibration):
+            apart = np.array([self.is_clear(quality) for quality in poorer.tolist()])
+        else:
+            floors = calibration.floors(a.qualities, b.qualities, people)
+            apart = (np.vecdot(a.embeddings, b.embeddings) < floors) & (poorer >= calibration.blank)
         columns = (
-            scores >= needed,
-            np.minimum(a.qualities, b.qualities),
+            np.where(scores >= needed, "same", np.where(apart, "different", "unsure")),
             self._as_similarity(scores),
             np.sqrt(np.vecdot(differences, differences)),
             self._as_similarity(needed),
         )
-        return [
-            Verdict("same" if passes else self.refusal(quality), similarity, distance, threshold)
-            for passes, quality, similarity, distance, threshold in zip(*(c.tolist() for c in columns), strict=True)
-        ]
+        return [Verdict(*fields) for fields in zip(*(column.tolist() for column in columns), strict=True)]
 
     def _as_similarity(self, scores: Floats) -> Floats:
         return probability(scores) if self._head else scores

@@ -53,9 +53,9 @@ def search(
     in a video, the `attempts` share the stranger rate. If the queries are the faces of `one_picture`, no two of them
     are given the same person.
     """
-    comparisons = max(gallery_size or 0, len(people)) * max(attempts, 1)
-    rates = matcher.search_rates(queries.qualities, comparisons, lookalike_factor)
-    closest = _closest(matcher, queries, people, rates, max(top, SHORTLIST))
+    size = max(gallery_size or 0, len(people))
+    rates = matcher.search_rates(queries.qualities, size * max(attempts, 1), lookalike_factor)
+    closest = _closest(matcher, queries, people, rates, max(top, SHORTLIST), size)
     passes = [
         (row, candidate)
         for row, candidates in enumerate(closest)
@@ -79,11 +79,11 @@ def search(
 def verify_person(matcher: Matcher, query: Encodings, person: Templates) -> Verdict:
     """Whether one face is of this person, who must have a face, at the policy's false-match rate."""
     rates = np.array([matcher.policy.false_match_rate], np.float32)
-    return _closest(matcher, query, {None: person}, rates, 1)[0][0].verdict
+    return _closest(matcher, query, {None: person}, rates, 1, 1)[0][0].verdict
 
 
 def _closest(
-    matcher: Matcher, queries: Encodings, people: Mapping[Key, Templates], rates: Floats, count: int
+    matcher: Matcher, queries: Encodings, people: Mapping[Key, Templates], rates: Floats, count: int, size: int
 ) -> list[list[Candidate[Key]]]:
     """Each query's closest people, judged by their closest template. `rates` (Q,) is what each person is allowed."""
     keys = [key for key, person in people.items() if len(person.lengths)]
@@ -99,7 +99,7 @@ def _closest(
         rows = np.arange(start, start + len(scores)).repeat(count)
         # Each of a person's templates is a chance of a false match, so they share the person's rate.
         shares = np.divide(rates[rows], sizes[owners], dtype=np.float32)
-        verdicts = matcher.judge_templates(queries.take(rows), templates.take(columns), shares)
+        verdicts = matcher.judge_templates(queries.take(rows), templates.take(columns), shares, size)
         flat = [Candidate(keys[owner], verdict) for owner, verdict in zip(owners.tolist(), verdicts, strict=True)]
         found += [flat[first : first + count] for first in range(0, len(flat), count)]
     return found

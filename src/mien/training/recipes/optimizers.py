@@ -88,6 +88,6 @@ def encoder_optimizers(encoder: TrainableEncoder, rate: float, *others: nn.Modul
     if isinstance(encoder, RoutedEncoder):
         # Enc_H has no batch norm, so each of its layers has a size of its own.
         scales |= {
-            weight: FINE_STEP * weight.detach().abs().median().item() + 1e-6 for weight in encoder.sharp.parameters()
+            weight: FINE_STEP * weight.detach().abs().mean().item() + 1e-6 for weight in encoder.sharp.parameters()
         }
     return muon_and_adamw([encoder, *others], rate, scales=scales)

@@ -161,8 +161,7 @@ def refiner_losses(outputs: Tensor, centres: Tensor, reaches: Tensor, faces: Fac
     sure = on_face & (face.truth >= SURE)
     return {
         "refine": 3 * _mean(found, counted),
-        "rank": 0.15
-        * _mean(too_sure, sure),
+        "rank": 0.15 * _mean(too_sure, sure),
         "box": 4 * _mean(errors[..., :4].mean(-1), sure),
         "landmarks": 16 * _mean(errors[..., 4:].mean(-1), sure),
     }
