@@ -21,6 +21,7 @@ from mien.matching.templates import templates_of
 from mien.results import Encodings
 
 CHILD = 7
+WORDS = "same", "unsure", "different"
 
 
 class Photos:
@@ -48,7 +49,7 @@ def verdicts(matcher, first, second):
     own = decisions[together & ~(alone & np.eye(*together.shape, dtype=bool))]
     pairs = np.sum(first.everyone[:, None] == second.everyone) - alone * len(first.paths)
     figures = {"no face found": percent(np.sum(~second.found), len(second.found))}
-    for word in ("same", "unsure", "different"):
+    for word in WORDS:
         figures[f"one person, {word}"] = percent(np.sum(own == word), pairs)
     for word in ("same", "different"):
         figures[f"strangers, {word}"] = percent(np.sum(decisions[~together] == word), np.sum(~together))
@@ -72,9 +73,7 @@ def listed_pairs(subjects, folder):
             scores[number], decisions[number] = verdict.similarity, verdict.decision
     figures = {"accuracy": percent(fold_outcomes(scores, same, numbers // 400).sum(), 4000)}
     for label, which in (("one person", same), ("strangers", ~same)):
-        figures |= {
-            f"{label}, {w}": percent(np.sum(decisions[which] == w), 2000) for w in ("same", "unsure", "different")
-        }
+        figures |= {f"{label}, {w}": percent(np.sum(decisions[which] == w), 2000) for w in WORDS}
     return figures
 
 

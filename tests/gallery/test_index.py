@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -33,3 +35,13 @@ def test_search_finds_the_closest_after_any_changes_of_blocks(changes, count, sc
 def test_codes_keep_the_cosines_of_real_faces(faces):
     embeddings = np.array([face.embedding for photos in faces for face in photos])
     np.testing.assert_allclose(from_codes(to_codes(embeddings)) @ embeddings.T, embeddings @ embeddings.T, atol=0.005)
+
+
+def test_searching_releases_nothing_that_it_does_not_hold():
+    """Each release too many brings Python 3.11 nearer to freeing None, which aborts the process."""
+    embeddings, index = unit(np.random.default_rng(0).standard_normal((9, 512), "f")), Index()
+    index.replace([0], [Block(0, np.arange(9), to_codes(embeddings))], 0)
+    before = sys.getrefcount(None)
+    for _ in range(1000):
+        index.nearest(embeddings[0], 1)
+    assert sys.getrefcount(None) > before - 100

@@ -12,7 +12,7 @@ from mien.engine import Engine
 from mien.errors import AmbiguousFaceError, MienError
 from mien.gallery import Gallery
 from mien.matching.decisions import Policy
-from mien.records import face_record, verdict_record
+from mien.records import Record, comparison_record
 from mien.results import Face, Verdict
 
 WORDS = {
@@ -42,18 +42,19 @@ def command(
     engine = Engine(models, threads, policy)
     first = _face_of(engine, photo, face, "--face")
     faces = [(photo, first, "--face")]
-    sides = {"a": {"file": photo} | face_record(first)}
     if other is not None:
         second = _face_of(engine, other, other_face, "--other-face")
         verdict: Verdict = engine.verify(first, second)
         faces.append((other, second, "--other-face"))
-        sides["b"] = {"file": other} | face_record(second)
-    elif name is not None:
+    else:
+        assert name is not None
         with Gallery(gallery, engine, create=False) as people:
             verdict = people.verify(name, first)
-        sides["b"] = {"name": name}
+    record: Record = dict(comparison_record(verdict, first, name if name is not None else second))
+    for side, (file, *_) in zip("ab", faces, strict=False):
+        record[side] = {"file": file, **record[side]}
     remarks = [remark for each in faces for remark in _remarks(*each, verdict)]
-    report(as_json, verdict_record(verdict) | sides, "; ".join([in_words(verdict), *remarks]))
+    report(as_json, record, "; ".join([in_words(verdict), *remarks]))
     raise typer.Exit(exits.DECISIONS[verdict.decision])
 
 

@@ -58,8 +58,8 @@ class Index:
             parts = (codes[start : start + ROWS_AT_ONCE] for start in range(0, rows.used, ROWS_AT_ONCE))
             scores = np.concatenate([scorer(query[None], from_codes(part))[0] for part in parts])
         else:
-            scores = np.empty(rows.used, np.float32)
-            simsimd.cdist(codes, to_codes(query[None]), "dot", out=scores[:, None])
+            # Given `out=`, simsimd 6.5 releases None once too often, which in the end aborts Python 3.11.
+            scores = np.array(simsimd.cdist(codes, to_codes(query[None]), "dot", out_dtype="float32"))[:, 0]
         scores[rows.dead] = -np.inf
         best = np.argpartition(scores, -count)[-count:]
         return rows.people[best[np.argsort(-scores[best])]].tolist()

@@ -5,10 +5,10 @@ import numpy as np
 from mien.arrays import Floats
 from mien.vision.alignment import TEMPLATE
 
-_HEAD = np.column_stack([TEMPLATE, [0, 0, 19, 3, 3]])
+HEAD = np.column_stack([TEMPLATE, [0, 0, 19, 3, 3]])
 """The template, with how far its nose and mouth stand out from its eyes."""
-_HEAD[2, 1] += 3.5  # The template's own face looks up a little.
-_TO_AXES = np.linalg.pinv(_HEAD - _HEAD.mean(0)).astype(np.float32)
+HEAD[2, 1] += 3.5  # The template's own face looks up a little.
+_TO_AXES = np.linalg.pinv(HEAD - HEAD.mean(0)).astype(np.float32)
 
 
 def poses(landmarks: Floats) -> Floats:

@@ -35,6 +35,8 @@ class Runtime:
         self.threads = threads or usable_cores()
         available = onnxruntime.get_available_providers()
         self.providers = [name for name in (CUDA, COREML, CPU) if name in available]
+        if CUDA in available:
+            onnxruntime.preload_dlls()  # Finds the CUDA libraries that pip installs.
         self._jobs = 0
         self._lock = threading.Lock()
 
