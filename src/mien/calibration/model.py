@@ -34,9 +34,11 @@ class Traits(NamedTuple):
     """(N, 8): the quality's shortfall from each knot; for each population its usualness; then crowding."""
     leanings: Floats
     """(2, N, K): how far the face leans towards each kind. Two faces' kinship is the root of their dot product."""
+    circles: Floats
+    """(N, C): how surely the face is in each circle, from 0 to 1."""
 
     def take(self, which: np.ndarray | slice) -> "Traits":
-        return Traits(self.own[which], self.leanings[:, which])
+        return Traits(self.own[which], self.leanings[:, which], self.circles[which])
 
 
 def terms(a: Traits, b: Traits) -> Floats:
@@ -71,6 +73,9 @@ class Calibration:
     """For each head, (a, b) such that the logit a - b * d is as rare among strangers as the distance d."""
     kinds: Floats | None = None
     """(2, D + 1, 1 + K): each population's mean, then a direction for each kind. The last row is subtracted."""
+    circles: Floats | None = None
+    """(C, D + 3): for each circle of look-alikes, a direction and a bias that give membership, then the least location
+    and scale that a pair of members has."""
 
     def thresholds(self, a: Encodings, b: Encodings, rate: float | Floats, every_pair: bool = False) -> Floats:
         """The cosine that strangers like these reach at `rate`: (N,) for pairs (a[i], b[i]), or else (A, B).
@@ -81,12 +86,13 @@ class Calibration:
         of_a, of_b = both.take(slice(len(a.qualities))), both.take(slice(len(a.qualities), None))
         tails = self.unclear(a.qualities[:, None] if every_pair else a.qualities, b.qualities)
         if every_pair:
-            location, log_scale = np.choose(tails, [_grid(weights, of_a, of_b) for weights in self.weights])
+            grids = np.choose(tails, [_grid(weights, of_a, of_b) for weights in self.weights])
+            location, scale = self._raised(grids, of_a.circles[:, None] * of_b.circles)
         else:
-            location, log_scale = self._tail(tails, of_a, of_b)
+            location, scale = self._tail(tails, of_a, of_b)
         rarity = np.log(self.tail_rate * self.margin / rate, dtype=np.float32)
         reach = 2 * rarity / (1 + np.sqrt(1 + 4 * np.maximum(rarity, 0) * self.curvature[tails]))
-        return np.tanh(self.stretch[tails] * (location + reach * np.exp(log_scale)))
+        return np.tanh(self.stretch[tails] * (location + reach * scale))
 
     def floors(self, a: Floats, b: Floats, people: int = 1) -> Floats:
         """The cosine under which faces of these qualities are "different", or a face is from its closest of `people`.
@@ -94,19 +100,27 @@ class Calibration:
         The more people there are, the more likely it is that the closest is a stranger, so the floor rises.
         """
         slope, offset = self.floor
-        floors = slope * a * b - offset
+        floors = a * b * slope - offset
         return np.maximum(floors, floors * np.float32(1 + math.log(max(people, 1)) / FLOOR_DOUBLES_AT))
 
     def rarities(self, faces: Encodings, first: np.ndarray, second: np.ndarray, cosines: Floats) -> Floats:
         """The inverse of `thresholds`: -log of the rate at which each pair of `faces` would just pass."""
         traits, tails = self.traits(faces), self.unclear(faces.qualities[first], faces.qualities[second])
-        location, log_scale = self._tail(tails, traits.take(first), traits.take(second))
-        reach = (np.arctanh(cosines.clip(-0.999, 0.999)) / self.stretch[tails] - location) / np.exp(log_scale)
+        location, scale = self._tail(tails, traits.take(first), traits.take(second))
+        reach = (np.arctanh(cosines.clip(-0.999, 0.999)) / self.stretch[tails] - location) / scale
         return reach + self.curvature[tails] * np.maximum(reach, 0) ** 2 - math.log(self.tail_rate * self.margin)
 
-    def _tail(self, tails: np.ndarray, a: Traits, b: Traits) -> Floats:
-        """The location and the log scale, (2, N)."""
-        return np.vecdot(self.weights[tails], terms(a, b)[:, None]).T
+    def _tail(self, tails: np.ndarray, a: Traits, b: Traits) -> tuple[Floats, Floats]:
+        """The location and the scale, each (N,)."""
+        return self._raised(np.vecdot(self.weights[tails], terms(a, b)[:, None]).T, a.circles * b.circles)
+
+    def _raised(self, fitted: Floats, shared: Floats) -> tuple[Floats, Floats]:
+        """From the fitted location and log scale, those of pairs that share each circle as far as `shared` says."""
+        location, scale = fitted[0], np.exp(fitted[1])
+        if self.circles is None:
+            return location, scale
+        least = (shared[..., None] * self.circles[:, -2:]).max(-2)
+        return np.maximum(location, least[..., 0]), np.maximum(scale, least[..., 1])
 
     def unclear(self, a: Floats, b: Floats) -> np.ndarray:
         """How many of each pair's two qualities are not clear."""
@@ -119,11 +133,15 @@ class Calibration:
             along = np.maximum(faces.embeddings @ self.kinds[:, :-1] - self.kinds[:, -1:], 0)
         leanings = along[..., 1:]
         shortfalls = np.maximum(self.quality_knots[:, None] - faces.qualities, 0)
-        return Traits(np.concatenate([shortfalls, along[..., 0], np.sqrt(np.vecdot(leanings, leanings))]).T, leanings)
+        own = np.concatenate([shortfalls, along[..., 0], np.sqrt(np.vecdot(leanings, leanings))]).T
+        if self.circles is None:
+            return Traits(own, leanings, own[:, :0])
+        return Traits(own, leanings, (faces.embeddings @ self.circles[:, :-3].T + self.circles[:, -3]).clip(0, 1))
 
     def stored(self) -> tuple[dict[str, Any], bytes | None]:
         """The manifest's entry, and the population file if there is one."""
         entry = {each.name: getattr(self, each.name) for each in fields(self) if each.name != "kinds"}
+        entry = {name: value for name, value in entry.items() if value is not None}
         for name, value in entry.items():
             if name != "heads":
                 entry[name] = np.round(np.asarray(value, float), 6).tolist()
@@ -159,6 +177,8 @@ def load_calibration(pack: Pack) -> Calibration | None:
             entry[name] = np.array(entry[name], np.float32).reshape(shape)
         for name in ("tail_rate", "margin", "clear", "blank"):
             entry[name] = float(entry[name])
+        if "circles" in entry:
+            entry["circles"] = np.array(entry["circles"], np.float32).reshape(len(entry["circles"]), -1)
         slope, offset = map(float, entry.pop("floor", USUAL_FLOOR))
         calibration = Calibration(**entry, floor=(slope, offset))
         _check_numbers(calibration)

@@ -22,6 +22,9 @@ def command(
     population: Annotated[
         Path | None, typer.Option(help="More and other people, even trained on, among whom to find look-alikes.")
     ] = None,
+    circle: Annotated[
+        list[Path] | None, typer.Option(help="People who resemble one another, such as children. May be repeated.")
+    ] = None,
     *,
     policy: Annotated[Policy, options.policy("false_match_rate")],
     models: options.Models = None,
@@ -35,6 +38,7 @@ def command(
 
     subjects = Subjects(Engine(models, threads, policy), complain)
     others = [path for _, path in labelled_pictures(population)] if population else []
-    pack, notes = calibrate(subjects, labelled_pictures(people), out, source, others)
+    circles = [list(dict(labelled_pictures(each)).values()) for each in circle or ()]
+    pack, notes = calibrate(subjects, labelled_pictures(people), out, source, others, circles)
     text = "\n".join([*notes, f"Wrote {pack.folder}; use it with --models."])
     report(as_json, {"pack": str(pack.folder), "notes": notes}, text)

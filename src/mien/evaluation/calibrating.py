@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mien.arrays import Floats, Pixels
+from mien.calibration.circles import MOST_COMPARED, fit_circle
 from mien.calibration.fitting import fit, head_line, lowest_rate, people_needed, tightened
 from mien.calibration.model import Calibration, load_calibration
 from mien.calibration.strangers import Faces
@@ -25,6 +26,7 @@ from mien.progress import with_progress
 from mien.results import Encodings
 
 FEWEST_PEOPLE = 5
+FEWEST_IN_A_CIRCLE = 100
 MOST_FACES = 9000
 LARGEST_POPULATION = 50_000
 MOST_OF_A_PERSON = 10
@@ -42,10 +44,12 @@ def calibrate(
     folder: Path,
     source: str,
     population: Sequence[Path] = (),
+    circles: Sequence[Sequence[Path]] = (),
 ) -> tuple[Pack, list[str]]:
     """A copy of the engine's pack, calibrated on these pictures for the engine's false-match rate.
 
     `population` is pictures of other people, whom the encoder may have trained on, to find the kinds of face in.
+    Each of `circles` is pictures of people who resemble one another.
     """
     check_free(folder)
     pack, rate = subjects.engine.pack, subjects.engine.matcher.policy.false_match_rate
@@ -58,7 +62,12 @@ def calibrate(
     population = population[:: len(population) // LARGEST_POPULATION + 1]
     others = [crop for crop in subjects.crops(population) if crop is not None]
     files = files_of(pack)
-    pack, notes = write_calibrated_pack(folder, pack.description, files, crops, people, pack, rate, source, others)
+    alike = [[crop for crop in subjects.crops(paths[:MOST_COMPARED]) if crop is not None] for paths in circles]
+    if any(len(members) < FEWEST_IN_A_CIRCLE for members in alike):
+        raise MienError(f"a circle of look-alikes takes the faces of {FEWEST_IN_A_CIRCLE} people or more")
+    pack, notes = write_calibrated_pack(
+        folder, pack.description, files, crops, people, pack, rate, source, others, alike
+    )
     if missed := len(found) - len(people):
         notes.insert(0, f"{missed:,} of {len(found):,} pictures gave no face.")
     return pack, notes
@@ -74,19 +83,22 @@ def write_calibrated_pack(
     rate: float = Policy.false_match_rate,
     source: str = "faces that the encoder did not train on",
     others: Sequence[Pixels] = (),
+    circles: Sequence[Sequence[Pixels]] = (),
 ) -> tuple[Pack, list[str]]:
     """`write_pack`, with a calibration of the encoder and heads in `files`. Also returns notes for the user.
 
     `crops` are aligned faces that the encoder did not train on, and `people` says whose each is; without it, each
     counts as another person. `parent` is a pack with the same embedding space, whose calibration stands in where the
-    people are too few to measure `rate`. `others` are crops for `fit`'s population.
+    people are too few to measure `rate`. `others` are crops for `fit`'s population, and `circles` for look-alikes.
     """
     check_free(folder)
     files = {role: new for role, new in files.items() if role != POPULATION}
     labels = list(range(len(crops)) if people is None else people)
     rows = _chosen_rows(labels)
     with draft_pack(files) as draft:
-        calibration, notes = _calibration(draft, crops[rows], [labels[row] for row in rows], parent, rate, others)
+        calibration, notes = _calibration(
+            draft, crops[rows], [labels[row] for row in rows], parent, rate, others, circles
+        )
     entry, population = calibration.stored() if calibration else ({}, None)
     if population is not None:
         files[POPULATION] = new_file(
@@ -110,7 +122,13 @@ def shortage(people: int, rate: float) -> str:
 
 
 def _calibration(
-    pack: Pack, crops: Pixels, labels: list[Hashable], parent: Pack | None, rate: float, others: Sequence[Pixels]
+    pack: Pack,
+    crops: Pixels,
+    labels: list[Hashable],
+    parent: Pack | None,
+    rate: float,
+    others: Sequence[Pixels],
+    circles: Sequence[Sequence[Pixels]],
 ) -> tuple[Calibration | None, list[str]]:
     numbers = {label: number for number, label in enumerate(dict.fromkeys(labels))}
     count = len(numbers)
@@ -126,6 +144,10 @@ def _calibration(
         population = _faces(encode, others, np.arange(len(others))) if len(others) > count else None
         bars = _quality_bars(encode, crops, faces.originals.qualities)
         calibration = fit(faces, *bars, cautious=False, population=population)
+        everyone = (population or faces).originals.embeddings
+        rows = [fit_circle(_encoded(encode, members).embeddings, everyone) for members in circles]
+        kept = inherited.circles if inherited else None
+        calibration = replace(calibration, circles=np.array(rows) if rows else kept)
         notes = [f"Fitted on {len(crops):,} faces of {count:,} people; the rarest rates come from the tail's shape."]
     elif inherited:
         calibration = tightened(inherited, faces)
@@ -137,6 +159,8 @@ def _calibration(
         notes = [f"Fitted cautiously, by quality alone. A full fit takes {needed:,} people."]
     if len(others) and not needed <= count < len(others):
         notes.append("The population is not used: it serves a full refit only, and must outnumber the people.")
+    if circles and count < needed:
+        notes.append("The circles are not used: they serve a full refit only.")
     if count < people_needed(rate):
         notes.append(f"{shortage(count, rate)}.")
     heads = {str(kind): head_line(load_head(pack, kind).pair_logits, calibration, faces) for kind in heads_of(pack)}
@@ -163,7 +187,9 @@ def _faces(encode: Encode, crops: Pixels | Sequence[Pixels], people: np.ndarray)
     return Faces(good, poor, people)
 
 
-def _encoded(encode: Encode, crops: Pixels | Sequence[Pixels], change: Callable[[Pixels], Pixels]) -> Encodings:
+def _encoded(
+    encode: Encode, crops: Pixels | Sequence[Pixels], change: Callable[[Pixels], Pixels] = np.asarray
+) -> Encodings:
     starts = with_progress(range(0, len(crops), CHUNK), "Encoding faces to calibrate on")
     parts = [encode(np.stack([change(crop) for crop in crops[start : start + CHUNK]])) for start in starts]
     return Encodings.joined(parts)

@@ -1,7 +1,7 @@
 """Poor copies of good pictures, to measure and calibrate on.
 
-They come from Pillow's and OpenCV's own filters and codecs. Training imitates those in torch, and a figure measured on
-that imitation would flatter it.
+The small ones come from Pillow's and OpenCV's own filters and codecs. Training imitates those in torch, and a figure
+measured on that imitation would flatter it.
 """
 
 import io
@@ -11,6 +11,8 @@ import numpy as np
 from PIL import Image
 
 from mien.arrays import Pixels
+from mien.evaluation.cameras import cut_off, on_camera
+from mien.evaluation.covers import covered
 from mien.vision.alignment import CROP_SIDE, TEMPLATE, fit_similarity
 
 CAMERA_BLUR = 0.6
@@ -61,7 +63,12 @@ def spoiled(crop: Pixels, random: np.random.Generator) -> Pixels:
     if random.uniform() < 0.8:
         crop = surrounded(crop, random)
     side = round(np.exp(random.uniform(np.log(5), np.log(56))))
-    kind = random.choice(["shrunk", "blurred", "filmed"], p=[0.3, 0.25, 0.45])
+    kind = random.choice(["shrunk", "blurred", "filmed", "on camera", "covered"], p=[0.2, 0.14, 0.3, 0.18, 0.18])
+    if kind == "covered":
+        crop = covered(crop, TEMPLATE, random)
+        return cut_off(crop, random) if random.uniform() < 0.4 else crop
+    if kind == "on camera":
+        return on_camera(crop, random)[0]
     if kind == "blurred":
         return blurred(crop, 60 / side)
     if kind == "shrunk":
