@@ -55,7 +55,7 @@ def test_tuning_passes_over_a_corrupt_picture_and_ends_in_a_pack_for_every_comma
 
     tuned = mien.Engine(out)
     replaced = {role for role, spec in engine.pack.files.items() if tuned.pack.spec(role).sha256 != spec.sha256}
-    assert replaced == {"encoder", "encoder_float", "encoder_weights"}
+    assert replaced == {"encoder", "encoder_float", "encoder_weights", "fine_encoder"}
     assert "s01" not in (out / "pack.json").read_text()
     before, after = engine.main_face(orl["s30"][0]), tuned.main_face(orl["s30"][0])
     assert before.embedding @ after.embedding > 0.95

@@ -5,6 +5,7 @@ from faces import CPU, portraits
 from torch import nn
 
 from mien.arrays import unit
+from mien.training.data.augment import shrink
 from mien.training.data.portraits import Portraits
 from mien.training.networks.blocks import conv, to_pixels
 from mien.training.networks.export import load_encoder
@@ -16,6 +17,7 @@ from mien.vision.runtime import CUDA, FLOAT_ENCODER, Network, Runtime
 
 def test_the_shipped_int8_encoder_agrees_with_its_float_weights(engine):
     pictures = Portraits(portraits(), CPU).all_real()
+    pictures[::2] = shrink(pictures[::2], 14)  # So that each of the two encoders reads some, in a mixed order.
     with torch.no_grad():
         floats = nn.functional.normalize(load_encoder(engine.pack).eval()(pictures)).numpy()
     int8 = engine.encoder(to_pixels(pictures).numpy()).embeddings
@@ -46,9 +48,9 @@ def test_muons_steps_have_singular_values_near_one():
 def test_the_float_encoder_for_cuda_agrees_with_the_int8_one(engine):
     crops = to_pixels(Portraits(portraits(), CPU).all_real()).numpy()
     (floats,) = Network(engine.pack, FLOAT_ENCODER, engine.runtime)(crops)
-    int8 = engine.encoder(crops)
-    assert np.min((unit(floats) * int8.embeddings).sum(1)) > 0.98
-    assert np.abs(np.linalg.norm(floats, axis=1) - int8.qualities).max() < 0.03
+    (int8,) = Network(engine.pack, "encoder", engine.runtime)(crops)
+    assert np.min((unit(floats) * unit(int8)).sum(1)) > 0.98
+    assert np.abs(np.linalg.norm(floats, axis=1) - np.linalg.norm(int8, axis=1)).max() < 0.03
 
 
 def test_a_cuda_provider_that_does_not_start_leaves_the_int8_encoder(engine):

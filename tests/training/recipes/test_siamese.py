@@ -47,8 +47,9 @@ def test_drift_tells_direction_from_length():
 
 
 def test_tuning_moves_the_weights_but_neither_batch_norms_statistics_nor_the_original(train, engine):
-    start, recipe = load_encoder(engine.pack), train("pack", loss="circle")
-    assert changed(start, recipe.encoder) == {name for name, _ in start.named_parameters()}
+    start, recipe = load_encoder(engine.pack), train("pack", loss="circle", steps=4)
+    both_encoders = {name for name, _ in start.named_parameters() if not name.startswith("router.")}
+    assert changed(start, recipe.encoder) == both_encoders
     assert not changed(start, recipe.original.network)
 
 

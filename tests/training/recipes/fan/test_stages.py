@@ -84,7 +84,7 @@ def test_one_command_adapts_to_a_camera_and_the_gallery_stays_valid(run, orl, en
     assert list(result.records[0]["stages"]) == ["2"]
     assert list((tmp_path / "pack.run" / "2" / "samples").glob("*.jpg"))
     adapted = mien.Engine(tmp_path / "pack")
-    assert adapted.pack.spec("encoder") != engine.pack.spec("encoder")
+    assert all(adapted.pack.spec(role) != engine.pack.spec(role) for role in ("encoder", "fine_encoder"))
     with mien.Gallery(tmp_path / "gallery.db", adapted) as gallery:
         assert [gallery.identify(orl[person][1])[0].name for person in ("s20", "s21")] == ["s20", None]
     assert adapted.normalize(orl["s20"][0]).shape == (112, 112, 3)
