@@ -21,8 +21,6 @@ MOST_FACES_A_PICTURE = 16
 MOST_DISGUISED = 20_000
 BATCHES_PAINTED = 4
 GREY_SHARE = 0.25
-TRUTHS = (0.35, 0.72, 0.8, 0.86, 0.9, 0.93), (0, 0.94, 0.985, 0.996, 0.9993, 0.9999)
-"""The teacher's scores, and how surely each means a face. It gives a plain face 0.9, and most mistakes under 0.4."""
 
 
 class Layer(NamedTuple):
@@ -47,13 +45,13 @@ LAYERS = (
     Layer("portraits", 1, 1.3, 0.3),
     Layer("disguised", 1, 1.3, 0.4),
     Layer("portraits", 2, 1.3, 0.4),
-    Layer("disguised", 2, 1.3, 0.75),
+    Layer("disguised", 2, 1.3, 0.6),
     *[Layer("portraits", 4, 1.3, 0.3)] * 2,
-    Layer("disguised", 4, 1.3, 0.25),
+    Layer("disguised", 4, 1.3, 0.1),
     Layer("portraits", 8, 1.5, 0.4),
     *[Layer("scenes", 8, 1.3, 0.5)] * 2,
-    Layer("mistakes", 1, 1.4, 0.6),
-    Layer("mistakes", 2, 1.3, 0.1),
+    Layer("mistakes", 1, 1.4, 0.9),
+    Layer("mistakes", 2, 1.3, 0.2),
 )
 
 
@@ -102,7 +100,8 @@ class _Stock:
             table(corpus.landmarks.view(np.complex64)[..., 0], 0),
             table(turns / np.abs(turns), 1),
             table((second - first) / 2, 1 + 1j),
-            table(np.interp(corpus.scores, *TRUTHS).astype(np.float32), -1),
+            # The teacher's score is near 0.9 on a plain face, and under 0.4 on most of its mistakes.
+            table(np.clip((corpus.scores - 0.35) / 0.4, 0, 1), -1),
         )
         # Pictures with faces come up more often, and those with side faces, which are rare, more often still.
         counts = np.bincount(corpus.owners, minlength=count)
@@ -203,7 +202,7 @@ def _disguised(portraits: Corpus) -> Corpus:
         if is_covered := random.uniform() < 0.65:
             pixels[:] = covered(pixels, landmarks, random)
         if random.uniform() < (0.1 if is_covered else 0.6):
-            pixels[:] = in_motion(pixels, random.uniform(4, 20), random.normal(0, 0.6))
+            pixels[:] = in_motion(pixels, random.uniform(4, 16), random.normal(0, 0.6))
         if random.uniform() < (0.15 if is_covered else 0.5):
             pixels[:] = badly_lit(pixels, random)
         if random.uniform() < 0.35:

@@ -147,7 +147,8 @@ def refiner_losses(outputs: Tensor, centres: Tensor, reaches: Tensor, faces: Fac
     logits = outputs[..., 0] * LOGIT_SCALE
     found = functional.binary_cross_entropy_with_logits(logits, truth, reduction="none")
     # Cross-entropy hardly tells sure from surer. This keeps turned and small faces ranked below plain ones.
-    ceiling = truth.logit(1e-4).minimum(3 + face.sizes / 6)
+    eyes_apart = (face.landmarks[..., 1] - face.landmarks[..., 0]).abs() / face.sizes
+    ceiling = torch.minimum(3.5 + 40 * eyes_apart.square(), 3 + face.sizes / 6)
     too_sure = functional.smooth_l1_loss(logits, ceiling.minimum(logits.detach()), reduction="none")
 
     points = (torch.cat([face.centres[..., None], face.landmarks], -1) - centres[..., None]) / reaches[..., None]
@@ -161,7 +162,7 @@ def refiner_losses(outputs: Tensor, centres: Tensor, reaches: Tensor, faces: Fac
     sure = on_face & (face.truth >= SURE)
     return {
         "refine": 3 * _mean(found, counted),
-        "rank": 0.15 * _mean(too_sure, sure),
+        "rank": 0.3 * _mean(too_sure, sure),
         "box": 4 * _mean(errors[..., :4].mean(-1), sure),
         "landmarks": 16 * _mean(errors[..., 4:].mean(-1), sure),
     }
