@@ -31,7 +31,7 @@ PARTS = ("detector", "encoder", "fine", "router")
 DETECTOR = Stage("detector", steps=12_000, batch=16, rate=3e-3)
 ENCODER = Stage("encoder", steps=20_000, batch=32, rate=3e-3)
 FINE = Stage("fine", steps=8_500, batch=8, rate=2e-2)
-ROUTING = Stage("router", steps=2_600, batch=48, rate=2.5e-4)
+ROUTING = Stage("router", steps=2_000, batch=48, rate=2.5e-4)
 
 
 def distill(
@@ -102,5 +102,5 @@ def _routing(run: Run[CorpusFaces]) -> None:
             return RoutingRecipe(enc_h, enc_l, router, run.faces, batch, rate)
 
         recipe = run.train(ROUTING, make)
-    run.replace_encoder(recipe.enc_l, "mien", same_space=True, keep=[SHARP_ENCODER])
+    run.replace_encoder(recipe.centred_enc_l(), "mien", same_space=True, keep=[SHARP_ENCODER])
     run.files |= router_files(recipe.router, run.faces.range_samples(), run.provenance)

@@ -20,8 +20,11 @@ SHARP_FROM = 0.74
 """The legibility from which Enc_H reads a face better than Enc_L does."""
 FACING = (20 / 90, 75 / 90), (1, 0.7)
 """Two turns, and the share of a person that a face shows at each."""
+UNCOVERED = (0, 4), (1, 0.78)
+"""The same for two log-odds of being covered. Covered strangers score higher than their legibility would suggest."""
 POOR_UNDER = 0.6
-MIRRORED_UNDER = 0.84
+MIRRORED_UNDER = {"routed": 0.45, "unrouted": 0.84}
+"""The legibility under which Enc_L reads the mirror image too. With a router, that is a face of about 8 px."""
 BLEND = (0.65, 0.85), (0, 0.8)
 """In a pack with both encoders and no router: two qualities, and Enc_H's share of the embedding at each."""
 CPU_BATCH = 4
@@ -87,30 +90,34 @@ class Encoder:
             raw = self._run(self._sharp, crops)
         else:
             raw = np.empty((len(crops), self.dimensions), np.float32)
-            raw[~sharp] = self._run(self._network, crops[~sharp])
-            legibility[~sharp] = _lengths(raw[~sharp])
+            raw[~sharp], legibility[~sharp] = self._soft(crops[~sharp], MIRRORED_UNDER["routed"])
             if sharp.any():
                 raw[sharp] = self._run(self._sharp, crops[sharp])
-        qualities = legibility * np.interp(glance.turn, *FACING).astype(np.float32)
+        shown = np.interp(glance.turn, *FACING) * np.interp(glance.covered, *UNCOVERED)
+        qualities = legibility * shown.astype(np.float32)
         return Reading(unit(raw), qualities, glance.covered > 0, glance.blurred > 0)
 
     def _unrouted(self, crops: Pixels) -> Reading:
-        raw = self._run(self._network, crops)
-        embeddings = unit(raw)
-        if self._network.spec.kind != "mien":
-            qualities = _detail(crops)
+        if self._network.spec.kind == "mien":
+            embeddings, qualities = self._soft(crops, MIRRORED_UNDER["unrouted"])
         else:
-            qualities = _lengths(raw)
-            soft = qualities < MIRRORED_UNDER
-            again = self._run(self._network, _mirrored(crops[soft]))
-            embeddings[soft] = unit(embeddings[soft] + unit(again))
-            qualities[soft] = (qualities[soft] + _lengths(again)) / 2
+            embeddings, qualities = unit(self._run(self._network, crops)), _detail(crops)
         if self._sharp:
             shares = np.interp(qualities, *BLEND).astype(np.float32)
             some = shares > 0
             pull = unit(self._run(self._sharp, _mirrored(crops[some]))) - embeddings[some]
             embeddings[some] = unit(embeddings[some] + shares[some, None] * pull)
         return Reading(embeddings, qualities, np.zeros(len(crops), bool), qualities < POOR_UNDER)
+
+    def _soft(self, crops: Pixels, mirrored_under: float) -> tuple[Floats, Floats]:
+        """Enc_L's unit embeddings, and the crops' legibility."""
+        raw = self._run(self._network, crops)
+        embeddings, legibility = unit(raw), _lengths(raw)
+        if (faint := legibility < mirrored_under).any():
+            again = self._run(self._network, _mirrored(crops[faint]))
+            embeddings[faint] = unit(embeddings[faint] + unit(again))
+            legibility[faint] = (legibility[faint] + _lengths(again)) / 2
+        return embeddings, legibility
 
     @staticmethod
     def _run(network: Network, crops: Pixels) -> Floats:

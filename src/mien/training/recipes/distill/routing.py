@@ -1,5 +1,6 @@
 """Enc_L learns the faces that Enc_H cannot read, and beside it the router learns to tell which those are."""
 
+import copy
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from mien.vision.pose import poses
 VIEWS = 2
 THINGS = 2
 ROUTER_RATE = 3e-3
+MEAN_REMOVED = 0.5
 
 
 class RoutingRecipe(Recipe):
@@ -70,6 +72,13 @@ class RoutingRecipe(Recipe):
 
     def validate(self, folder: Path, step: int) -> dict[str, float]:
         return agreement(self.enc_l, self._held_out, embed(self.enc_h, self._held_out))
+
+    @torch.no_grad()
+    def centred_enc_l(self) -> FaceEncoder:
+        """Where it can read little, Enc_L gives the training faces' mean, which says nothing of other people."""
+        enc_l = copy.deepcopy(self.enc_l)
+        enc_l.project.bias -= MEAN_REMOVED * embed(self.enc_h, self._held_out.cpu()).mean(0)
+        return enc_l
 
     def _things(self) -> Tensor:
         """Random patches of the scenes, which hardly ever hold an aligned face."""
