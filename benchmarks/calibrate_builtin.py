@@ -1,21 +1,24 @@
 """Run `mien calibrate` as it was run for the built-in pack.
 
-python benchmarks/calibrate_builtin.py DATA --models PACK --out NEW_PACK
+python benchmarks/calibrate_builtin.py DATA PACK NEW_PACK
 
 The people are the FairFace training pictures whose number n has n % 13 < 2, on which the encoder does not train, and
 London's training people, who give pairs of one person. Every second other FairFace picture is the population, and
-the children among those are a circle. Options go on to `mien calibrate`.
+the children among those are a circle.
 """
 
 import csv
+import json
+import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
-from mien import cli
 from mien.files import picture_files
 
 SOURCE = "FairFace (Kärkkäinen and Joo, 2021; CC BY 4.0): its training pictures"
+HEADROOM = 1.05
+"""A factor on the thresholds of two clear faces, for groups that are more alike than any of FairFace's."""
 CHILDREN = "0-2", "3-9"
 
 
@@ -32,7 +35,7 @@ def lists(data: Path) -> dict[str, list[tuple[str, Path]]]:
     }
 
 
-def main(data: str, *options: str) -> None:
+def main(data: str, pack: str, out: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         tables = []
         for name, rows in lists(Path(data).resolve()).items():
@@ -40,8 +43,13 @@ def main(data: str, *options: str) -> None:
             with Path(tables[-1]).open("w", encoding="utf-8", newline="") as file:
                 csv.writer(file).writerows([("name", "path"), *rows])
         people, population, circle = tables
-        cli.main(["calibrate", people, "--population", population, "--circle", circle, "--source", SOURCE, *options])
+        options = "--population", population, "--circle", circle, "--source", SOURCE, "--models", pack, "--out", out
+        subprocess.run([sys.executable, "-m", "mien", "calibrate", people, *options], check=True)
+    manifest = Path(out, "pack.json")
+    body = json.loads(manifest.read_text(encoding="utf-8"))
+    body["calibration"]["stretch"][0] = HEADROOM
+    manifest.write_text(json.dumps(body, indent=2) + "\n", encoding="utf-8")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:]) if len(sys.argv) > 1 else sys.exit(__doc__)
+    main(*sys.argv[1:]) if len(sys.argv) == 4 else sys.exit(__doc__)

@@ -12,8 +12,8 @@ RIDGE = 2.5e-4
 OUTSIDE, INSIDE = 0.1, 0.45
 """Membership runs from 0 to 1 between these points on the way from the typical face to the typical member."""
 MOST_COMPARED = 2000
-TOP_HUNDREDTH, TAIL_STEEPNESS = 2.33, 2.67
-"""Where a normal distribution's top hundredth starts, and how fast its log falls there, in standard deviations."""
+TAIL_STEEPNESS = 2.67
+"""How fast a normal distribution's log falls where its top hundredth starts, per standard deviation."""
 
 
 def fit_circle(members: Floats, everyone: Floats) -> Floats:
@@ -24,8 +24,8 @@ def fit_circle(members: Floats, everyone: Floats) -> Floats:
     typical, member = np.median(everyone @ direction), np.median(members @ direction)
     span = (member - typical) * (INSIDE - OUTSIDE)
     bias = -(typical + OUTSIDE * (member - typical)) / span
-    # The highest scores are mostly one person shown twice, so the tail is drawn from the bulk.
+    # The highest scores are mostly one person shown twice, so the tail's scale comes from the bulk.
     some = members[:MOST_COMPARED]
     scores = np.arctanh((some @ some.T)[np.triu_indices(len(some), 1)].clip(-0.9, 0.9))
-    tail = scores.mean() + TOP_HUNDREDTH * scores.std(), scores.std() / TAIL_STEEPNESS
+    tail = np.quantile(scores, 0.99), scores.std() / TAIL_STEEPNESS
     return np.array([*(direction / span), bias, *tail], np.float32)

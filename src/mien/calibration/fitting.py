@@ -21,7 +21,7 @@ MARGIN = 4.0
 PLENTY_OF_PEOPLE = 30_000
 """It takes so many to find kinds as rare as the very old. With fewer, the margin grows as the fit's own error does."""
 PAIRS_FOR_A_TAIL = 20_000
-KIN_EMPHASIS = (0, 0.75, 1)
+KIN_EMPHASIS = (0, 0.5, 1)
 """For each tail, how strongly alike pairs are favoured. At 1, the top 0.1%, 1% and 10% have an equal say."""
 SHRINKAGE = 3.0
 """How many people's worth of evidence it takes to move a weight from 0."""

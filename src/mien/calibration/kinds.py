@@ -50,9 +50,9 @@ def find_kinds(faces: Faces) -> Floats:
         # A cluster's own members would overstate the spread along it.
         spreads = np.sqrt(np.sum((points @ directions) ** 2 * (1 - members), 0) / len(points))
         directions /= spreads + 1e-6
-        # A face less like the mean than nearly all of these gets no further credit for it.
+        # A face less like the mean than most of these gets no further credit: it may be like some other mean.
         mean = embeddings.mean(0)
-        bars = np.append(np.quantile(faces.originals.embeddings @ mean, 0.002), centre @ directions + bar)
+        bars = np.append(np.quantile(faces.originals.embeddings @ mean, 0.2), centre @ directions + bar)
         populations.append(np.vstack([np.column_stack([mean, directions]), bars]))
     return np.array(populations, np.float16).astype(np.float32)
 

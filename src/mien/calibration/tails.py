@@ -12,6 +12,7 @@ from mien.calibration.strangers import upper_quantile
 
 SMOOTHING = 0.003
 TYPICAL_SCALE = 0.03
+CURVATURES = 0, 0.01, 0.02, 0.04
 
 
 def fit_tail(
@@ -71,7 +72,7 @@ def _fit_excess(
         coefficients = _minimise(loss, start, design, ridge)
         return loss(coefficients)[0], coefficients, curvature
 
-    choices = [(0, 0)] if exponential else [(c, t) for c in (0, 0.01, 0.02, 0.04) for t in (1e-4, 1e-3, 3e-3, 1e-2)]
+    choices = [(0, 0)] if exponential else [(c, t) for c in CURVATURES for t in (1e-4, 1e-3, 3e-3, 1e-2)]
     return min((fit_at(*choice) for choice in choices), key=lambda outcome: outcome[0])[1:]
 
 

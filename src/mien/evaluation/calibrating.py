@@ -145,7 +145,9 @@ def _calibration(
         bars = _quality_bars(encode, crops, faces.originals.qualities)
         calibration = fit(faces, *bars, cautious=False, population=population)
         everyone = (population or faces).originals.embeddings
-        rows = [fit_circle(_encoded(encode, members).embeddings, everyone) for members in circles]
+        # Members are treated as everyone was, or the circle would be one of black margins.
+        filled = partial(surrounded, random=np.random.default_rng(0))
+        rows = [fit_circle(_encoded(encode, members, filled).embeddings, everyone) for members in circles]
         kept = inherited.circles if inherited else None
         calibration = replace(calibration, circles=np.array(rows) if rows else kept)
         notes = [f"Fitted on {len(crops):,} faces of {count:,} people; the rarest rates come from the tail's shape."]
@@ -187,9 +189,7 @@ def _faces(encode: Encode, crops: Pixels | Sequence[Pixels], people: np.ndarray)
     return Faces(good, poor, people)
 
 
-def _encoded(
-    encode: Encode, crops: Pixels | Sequence[Pixels], change: Callable[[Pixels], Pixels] = np.asarray
-) -> Encodings:
+def _encoded(encode: Encode, crops: Pixels | Sequence[Pixels], change: Callable[[Pixels], Pixels]) -> Encodings:
     starts = with_progress(range(0, len(crops), CHUNK), "Encoding faces to calibrate on")
     parts = [encode(np.stack([change(crop) for crop in crops[start : start + CHUNK]])) for start in starts]
     return Encodings.joined(parts)
