@@ -69,6 +69,12 @@ def test_a_blur_stays_the_main_face_beside_a_far_smaller_bystander(engine):
     assert engine.main_face(scene((400, 280), (scaled(orl_photo(3), 0.7), (20, 20)), (blur, (180, 20)))).box[0] > 150
 
 
+def test_a_thing_is_not_usable_beside_a_face_of_any_size(engine):
+    face = engine.main_face(samples.HOPPER)
+    thing = replace(face, box=face.box * 10, quality=0.1, flaws=("blurred",))
+    assert engine.usable([thing, face]) == [face] and engine.usable([thing]) == [thing]
+
+
 def test_a_verdict_says_which_faces_it_compared_and_that_there_were_others(engine, run, tmp_path):
     pair, alone = tmp_path / "pair.png", tmp_path / "alone.png"
     scene((320, 180), (scaled(orl_photo(9), 1.25), (20, 20)), (orl_photo(3), (200, 20))).save(pair)

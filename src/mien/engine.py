@@ -33,6 +33,8 @@ NEARLY_AS_LARGE = 0.8
 """A second face with this share of the largest one's area makes it unclear which is meant."""
 OUTSHINES = 0.3
 """A clear face with this share of a blurred one's area is the one that is meant."""
+THING_UNDER = 0.2
+"""The encoder gives the detector's mistakes less quality than this, and a face of 4 px more."""
 MOST_RIVALS = 16
 
 
@@ -93,12 +95,12 @@ class Engine:
             sizes = areas(found.boxes)[:MOST_RIVALS]
             faces = self.faces_at(picture, found, range(np.count_nonzero(sizes >= NEARLY_AS_LARGE * sizes[0])))
             if any(map(self._is_a_blur, faces)):
-                smaller = range(len(faces), np.count_nonzero(sizes >= OUTSHINES * sizes[0]))
-                faces += self.faces_at(picture, found, smaller)
+                faces += self.faces_at(picture, found, range(len(faces), len(sizes)))
         return _largest(self.usable(faces), picture.name)
 
     def usable(self, faces: Sequence[Face]) -> list[Face]:
-        """One picture's faces, less each mere blur that stands beside a clear face of comparable size."""
+        """One picture's faces, less things beside a face, and blurs beside a clear face of comparable size."""
+        faces = [face for face in faces if face.quality >= THING_UNDER] or faces
         clear = max((areas(face.box) for face in faces if self.matcher.is_clear(face.quality)), default=0)
         return [face for face in faces if not (self._is_a_blur(face) and clear >= OUTSHINES * areas(face.box))]
 

@@ -40,10 +40,14 @@ def test_people_alike_in_a_way_that_the_calibration_never_saw_raise_it():
 
 
 def test_a_tenth_of_the_people_under_two_names_change_little():
-    gallery = population(600, 5, 0, spread=128).originals
-    before = lookalike_factor(fitted(), gallery, 600)
-    gallery.embeddings[:60] = unit(gallery.embeddings[:60] + gallery.embeddings[-60:])
-    assert lookalike_factor(fitted(), gallery, 600) == pytest.approx(before, rel=0.6)
+    """One gallery's factor is an extrapolation that swings by a few times, so this takes the median of seven."""
+    changes = []
+    for seed in range(5, 12):
+        gallery = population(600, seed, 0, spread=128).originals
+        before = lookalike_factor(fitted(), gallery, 600)
+        gallery.embeddings[:60] = unit(gallery.embeddings[:60] + gallery.embeddings[-60:])
+        changes.append(lookalike_factor(fitted(), gallery, 600) / before)
+    assert np.median(changes) == pytest.approx(1, rel=0.3)
 
 
 def test_a_few_photos_under_many_names_tell_nothing():

@@ -38,7 +38,7 @@ def test_turned_pixels_with_no_exif(door, save, degrees):
 
 
 def test_a_face_that_fills_the_frame(door, save, engine):
-    tight = PHOTO.crop(tuple(FACE))
+    tight = PHOTO.crop(FACE.tolist())
     for close_up in encoded(tight.resize((2450, 3000)), "JPEG"), tight, engine.main_face(COLLINS).crop:
         assert names(door.identify(save(close_up))) == ["Collins"]
 

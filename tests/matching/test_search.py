@@ -137,8 +137,8 @@ def test_most_strangers_are_plainly_another_but_a_weak_likeness_or_a_poor_face_i
     assert np.mean([matcher.is_plainly_another(FACES.take([n]), person) for n in range(200, 400)]) > 0.85
     aside = unit(np.eye(DIMENSIONS, dtype="f")[-1] - person.embeddings[0, -1] * person.embeddings[0])
     profile = Encodings(unit(person.embeddings + 4.5 * aside), np.float32([0.8]))
-    assert verify_person(matcher, profile, person).decision == "different"
+    assert verify_person(matcher, profile, person).decision == "unsure"
     assert not matcher.is_plainly_another(profile, person)
-    assert not matcher.is_plainly_another(Encodings(aside[None], np.float32([0.5])), person)
+    assert not matcher.is_plainly_another(Encodings(aside[None], np.float32([0.4])), person)
     assert not matcher.is_plainly_another(FACES.take([200]), templates_of(FACES.take([])))
     assert not matcher.is_plainly_another(FACES.take([200]), templates_of(FACES.take([100, 200])))

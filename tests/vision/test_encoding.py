@@ -64,7 +64,7 @@ def test_a_pack_with_both_encoders_and_no_router_blends_them(engine, crops):
 def test_a_good_face_has_no_flaw_and_each_poor_one_has_its_own(engine):
     photo = Image.open(samples.COLLINS)
     good = engine.main_face(photo)
-    side = good.box[3] - good.box[1]
+    side = float(good.box[3] - good.box[1])
     poor = {
         "small": scaled(photo, 18 / side),
         "blurred": photo.filter(ImageFilter.GaussianBlur(side / 22)),

@@ -20,7 +20,7 @@ from mien.results import Encodings
 USUAL_CLEAR = 0.6
 """The quality that a face needs for enrolment, where the pack has measured none."""
 USUAL_FLOOR = (0.5, 0.21)
-FLOOR_DOUBLES_AT = math.log(1000)
+FLOOR_DOUBLES_AT = math.log(100)
 QUALITY_TRAITS = 4
 TRAITS = QUALITY_TRAITS + 4
 TERMS = 1 + 2 * TRAITS + 2

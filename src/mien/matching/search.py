@@ -122,11 +122,10 @@ def _best(scores: Floats, sizes: np.ndarray, count: int) -> tuple[np.ndarray, np
 
 
 def _refusal(matcher: Matcher, queries: Encodings, row: int, candidates: list[Candidate[Key]]) -> Verdict:
-    if not candidates:
-        # An empty gallery is as far from a face as anything can be.
-        query = queries.take([row])
-        return matcher.judge(query, Encodings(-query.embeddings, query.qualities), 1)[0]
-    verdict = candidates[0].verdict
-    if verdict.decision != "same":
-        return verdict
+    if candidates and candidates[0].verdict.decision != "same":
+        return candidates[0].verdict
+    # The name has gone to a better face, or the gallery is empty, and so as far from a face as anything can be.
+    query = queries.take([row])
+    opposite = Encodings(-query.embeddings, query.qualities)
+    verdict = candidates[0].verdict if candidates else matcher.judge(query, opposite, 1)[0]
     return replace(verdict, decision=matcher.refusal(queries.qualities[row]))

@@ -95,7 +95,8 @@ class Encoder:
                 raw[sharp] = self._run(self._sharp, crops[sharp])
         shown = np.interp(glance.turn, *FACING) * np.interp(glance.covered, *UNCOVERED)
         qualities = legibility * shown.astype(np.float32)
-        return Reading(unit(raw), qualities, glance.covered > 0, glance.blurred > 0)
+        covered = glance.covered > 0
+        return Reading(unit(raw), qualities, covered, (glance.blurred > 0) | ((legibility < POOR_UNDER) & ~covered))
 
     def _unrouted(self, crops: Pixels) -> Reading:
         if self._network.spec.kind == "mien":

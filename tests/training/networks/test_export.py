@@ -17,7 +17,7 @@ from mien.vision.runtime import CUDA, FLOAT_ENCODER, Network, Runtime
 
 def test_the_shipped_int8_encoder_agrees_with_its_float_weights(engine):
     pictures = Portraits(portraits(), CPU).all_real()
-    pictures[::2] = shrink(pictures[::2], 14)  # So that each of the two encoders reads some, in a mixed order.
+    pictures[::2] = shrink(pictures[::2], 20)  # So that each of the two encoders reads some, in a mixed order.
     with torch.no_grad():
         floats = nn.functional.normalize(load_encoder(engine.pack).eval()(pictures)).numpy()
     int8 = engine.encoder(to_pixels(pictures).numpy()).embeddings

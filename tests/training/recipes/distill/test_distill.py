@@ -54,7 +54,8 @@ def test_the_detectors_losses_favour_the_shipped_weights_and_train_both_networks
     load_weights(shipped, engine.pack, "detector_weights")
     with torch.no_grad():
         untrained, trained = (next(started(recipe).updates(0)).losses for recipe in (fresh, shipped))
-    assert all(trained[name] < untrained[name] for name in untrained)
+    # "rank" is a penalty on being too sure, which an untrained network never is.
+    assert all(trained[name] < untrained[name] for name in untrained.keys() - {"rank"})
     assert changes(fresh) == [(set(untrained), {"scanner", "refiner"})]
 
 
