@@ -164,5 +164,5 @@ def refiner_losses(outputs: Tensor, centres: Tensor, reaches: Tensor, faces: Fac
         "refine": 3 * _mean(found, counted),
         "rank": 0.3 * _mean(too_sure, sure),
         "box": 4 * _mean(errors[..., :4].mean(-1), sure),
-        "landmarks": 16 * _mean(errors[..., 4:].mean(-1), sure),
+        "landmarks": 40 * _mean(errors[..., 4:].mean(-1), sure),
     }
