@@ -27,7 +27,7 @@ FARTHEST = 3.0
 LINK_RATES = (2e-2, 1e-3, 1e-5)
 """The false-match rates of a link to the frame before, to a place nearby and to anywhere. The more that position says
 for a link, the less the embeddings have to."""
-UNBROKEN_SHARE, NEARBY_SHARE = 0.7, 0.5
+UNBROKEN_SHARE, NEARBY_SHARE = 0.8, 0.5
 """Two views of one person have a cosine of about the product of their qualities. A link needs this share of that too,
 since strangers filmed by one camera can be far more alike than the rates allow for."""
 

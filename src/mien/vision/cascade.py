@@ -78,7 +78,7 @@ class Window(NamedTuple):
 
 class Cascade:
     min_score = 0.8
-    sure_score = 0.98
+    sure_score = 0.97
 
     def __init__(self, scanner: Network, refiner: Network) -> None:
         self._scanner, self._refiner = scanner, refiner
