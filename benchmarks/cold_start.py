@@ -39,7 +39,7 @@ def verify(*photos: Path) -> tuple[float, float]:
     _, status, usage = os.wait4(process.pid, 0)
     seconds = time.perf_counter() - start
     process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode != 1:
+    if process.returncode not in (1, 3):  # Different, or unsure.
         sys.exit(f"two different people gave exit code {process.returncode}")
     return seconds, usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
 
