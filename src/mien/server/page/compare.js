@@ -1,13 +1,13 @@
 // The Compare view: are these two the same person?
 
 import { call } from "./api.js";
-import { byId, element, hint, meter } from "./dom.js";
+import { byId, doubt, element, hint, meter } from "./dom.js";
 import { Picker } from "./picker.js";
 
 const WORDS = {
   same: ["The same person", "The two faces are close enough to match."],
-  different: ["Different people", "Both faces are clear, and they do not match."],
-  unsure: ["Unsure", "A face is too small or blurred to tell. This is not a match."],
+  different: ["Different people", "Photos of one person are seldom this unlike."],
+  unsure: ["Unsure", "This is not a match."],
 };
 const pickers = ["first", "second"].map((id) => new Picker(byId(id), { onChange: compare }));
 
@@ -26,7 +26,8 @@ async function compare() {
   try {
     const verdict = await call("POST", "verify", { form: { file, other } });
     const [heading, meaning] = WORDS[verdict.decision];
-    if (unchanged()) say(verdict.decision, heading, hint(meaning), ...meter(verdict));
+    const reasons = verdict.decision === "unsure" ? [doubt(verdict.a, verdict.b)] : [];
+    if (unchanged()) say(verdict.decision, heading, hint(meaning), ...reasons, ...meter(verdict));
   } catch (error) {
     if (unchanged()) say("", "These cannot be compared", hint(error.message));
   }

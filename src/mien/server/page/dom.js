@@ -28,6 +28,12 @@ export function toast(text) {
   toastTimer = setTimeout(() => (byId("toast").textContent = ""), 6000);
 }
 
+/** Why a verdict on these faces is unsure. */
+export function doubt(...faces) {
+  const flaws = [...new Set(faces.flatMap((face) => face.flaws))];
+  return hint(flaws.length ? `Too ${flaws.join(" and ")} to tell.` : "Alike, but not enough to tell.");
+}
+
 /** A bar for a verdict's similarity, with a mark at the threshold that it needed. */
 export function meter({ similarity, threshold }) {
   const bar = element("div", { className: "meter" });

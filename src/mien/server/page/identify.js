@@ -1,7 +1,7 @@
 // The Identify view: boxes and names on a photo, and a card for each face.
 
 import { call, enrol, picture } from "./api.js";
-import { ask, byId, count, element, hint, meter, nameInput, quietButton, toast } from "./dom.js";
+import { ask, byId, count, doubt, element, hint, meter, nameInput, quietButton, toast } from "./dom.js";
 import { suggestNames } from "./people.js";
 import { Picker } from "./picker.js";
 
@@ -53,7 +53,7 @@ function card(file, { faces, width }, index, box) {
   const normalise = quietButton("Normalise", `Normalise face ${index + 1}`, () => showNormalised(file, index, face, width));
   const title = element("div", { className: "title" }, element("h3", { dir: "auto" }, caption(face)), normalise);
   const details =
-    face.decision === "unsure" ? [hint("Too small or blurred to tell.")]
+    face.decision === "unsure" ? [doubt(face)]
     : face.similarity < -0.99 ? [hint("No one is enrolled yet.")]
     : meter(face);
   const item = element(

@@ -77,7 +77,7 @@ class RoutingRecipe(Recipe):
     def centred_enc_l(self) -> FaceEncoder:
         """Where it can read little, Enc_L gives the training faces' mean, which says nothing of other people."""
         enc_l = copy.deepcopy(self.enc_l)
-        enc_l.project.bias -= MEAN_REMOVED * embed(self.enc_h, self._held_out.cpu()).mean(0)
+        enc_l.project.bias.sub_(MEAN_REMOVED * embed(self.enc_h, self._held_out.cpu()).mean(0))
         return enc_l
 
     def _things(self) -> Tensor:
