@@ -7,7 +7,7 @@ from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
 from mien import samples
-from scenes import DATA, LANDSCAPE
+from scenes import DATA, LANDSCAPE, orl_photo, scaled, scene
 from servers import KEY
 from services import chromium
 
@@ -129,6 +129,14 @@ def test_compare(page):
     for other, words in (samples.SUBJECT_10_AGAIN, "The same"), (samples.HOPPER, "Different"), (LANDSCAPE, "no face"):
         page.set_input_files("#second input", other)
         expect(page.locator("#verdict")).to_contain_text(words)
+
+
+def test_an_unsure_verdict_names_the_flaw(page, tmp_path):
+    scaled(scene((200, 200), (orl_photo(3), (54, 44))), 10 / 75).save(tmp_path / "tiny.png")
+    page.get_by_role("tab", name="Compare").click()
+    page.set_input_files("#first input", samples.SUBJECT_10)
+    page.set_input_files("#second input", tmp_path / "tiny.png")
+    expect(page.locator("#verdict")).to_contain_text("Too small to tell.")
 
 
 def test_people_by_keyboard_on_a_phone(page, gallery):
