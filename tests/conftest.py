@@ -1,6 +1,7 @@
 """Fixtures for every part's tests. Plain helpers for building pictures are in scenes.py."""
 
 import json
+import signal
 from typing import NamedTuple
 
 import pytest
@@ -15,6 +16,13 @@ def private_folders(tmp_path, monkeypatch):
     """No test may touch the gallery or the cache of whoever runs it."""
     monkeypatch.setenv("MIEN_GALLERY", str(tmp_path / "default-gallery.db"))
     monkeypatch.setenv("MIEN_CACHE", str(tmp_path / "default-cache"))
+
+
+@pytest.fixture(autouse=True, scope="session")
+def hang_ups_arrive():
+    """Under `nohup`, the commands that tests start would inherit an ignored SIGHUP, and rightly go on ignoring it."""
+    if hasattr(signal, "SIGHUP"):
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 
 @pytest.fixture(scope="session")
