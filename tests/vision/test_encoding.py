@@ -87,7 +87,8 @@ def test_quality_falls_as_a_face_turns_or_shrinks(engine, crops):
 
 def test_masks_make_no_one_a_stranger_to_themselves_and_no_strangers_one_person(engine):
     photos = [scene((160, 180), (orl_photo(person, 2), (34, 34))) for person in range(1, 21)]
-    hidden = [engine.main_face(masked(photo, engine)) for photo in photos]
+    # A low score lets every masked face in, since this is about the verdicts on them.
+    hidden = [engine.detect(masked(photo, engine), min_score=0.5)[0] for photo in photos]
     own = [engine.verify(orl_photo(person, 1), face).decision for person, face in enumerate(hidden, 1)]
     others = [engine.verify(a, b).decision for number, a in enumerate(hidden) for b in hidden[:number]]
     assert "different" not in own and "same" not in others

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from mien.arrays import Floats
+from mien.engine import THING_UNDER
 from mien.matching.templates import fuse
 from mien.results import Encodings, Face
 from mien.video.sightings import Sighting
@@ -73,13 +74,14 @@ class Trail:
 
     @property
     def is_visit(self) -> bool:
-        """False for a false box: one that is brief, or that is faint and comes and goes.
+        """False for a false box: one that is brief, shows no face to the encoder, or is faint and comes and goes.
 
         A video gives such a box thousands of tries at the score that one picture asks, so a visit asks more.
         """
         is_steady = self._scans >= STEADY * (self.last.scans_so_far - self.first.scans_so_far + 1)
         is_lasting = self.seconds_in_view >= SHORTEST_VISIT and self.frames >= 3 and self._scans >= 2
-        return is_lasting and (self._seconds_sure >= SHORTEST_VISIT or is_steady)
+        is_thing = self.evidence.best.quality < THING_UNDER and "small" not in self.evidence.best.flaws
+        return is_lasting and not is_thing and (self._seconds_sure >= SHORTEST_VISIT or is_steady)
 
     def shift(self, time: float) -> Floats:
         """How far the face has probably moved since it was last seen."""
