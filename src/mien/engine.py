@@ -15,7 +15,7 @@ from mien.packs.manifest import Pack
 from mien.packs.sources import load_pack
 from mien.results import Comparison, Encodings, Face, Pose
 from mien.vision.alignment import align
-from mien.vision.boxes import Detections, Detector, areas
+from mien.vision.boxes import Detections, Detector, areas, clipped
 from mien.vision.cascade import SPREAD_FROM, Cascade
 from mien.vision.encoding import Encoder
 from mien.vision.flaws import flaws_of
@@ -115,7 +115,7 @@ class Engine:
         )
         if len(found.scores) > MAX_FACES:
             raise PictureError(f"{picture.name}: has more faces than the limit of {MAX_FACES:,} a picture")
-        inside = np.clip(found.boxes, 0, np.array([picture.width, picture.height] * 2, np.float32))
+        inside = clipped(found.boxes, picture)
         sizes = areas(inside)
         return found._replace(boxes=inside).take(np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)])
 

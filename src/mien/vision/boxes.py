@@ -45,6 +45,10 @@ def areas(boxes: Floats) -> Floats:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
+def clipped(boxes: Floats, picture: Picture) -> Floats:
+    return np.clip(boxes, 0, np.array([picture.width, picture.height] * 2, np.float32))
+
+
 def intersections(a: Floats, b: Floats) -> Floats:
     """The area (A, B) that each of the boxes `a` shares with each of `b`."""
     sides = np.minimum(a[:, None, 2:], b[None, :, 2:]) - np.maximum(a[:, None, :2], b[None, :, :2])

@@ -10,7 +10,7 @@ import numpy as np
 
 from mien.arrays import Floats, Pixels
 from mien.vision.alignment import cut, transform, turn_and_scale
-from mien.vision.boxes import NO_DETECTIONS, Detections, areas, intersections, nms
+from mien.vision.boxes import NO_DETECTIONS, Detections, areas, clipped, intersections, nms
 from mien.vision.pictures import Picture
 from mien.vision.pyramid import Sheet, sheets
 from mien.vision.runtime import Network
@@ -94,7 +94,7 @@ class Cascade:
         # peaks, and so can a crowd, whose cost is in encoding.
         doubted = _proposals(maps, LONG_SHOT_LOGIT, len(likely) + max(len(found.scores), LONG_SHOTS))[len(likely) :]
         more = self._settle(picture, doubted, min_score)
-        return _distinct(Detections.joined([found, more]), min_score)
+        return _distinct(Detections.joined([found, more]), min_score, picture)
 
     def follow(self, picture: Picture, earlier: Detections, min_score: float) -> Detections:
         return self._settle(picture, _windows_around(earlier), min_score)
@@ -110,7 +110,7 @@ class Cascade:
         if again := [index for index, first in enumerate(kept) if not windows[first].is_near(better[index])]:
             for rough, fine in zip(found, self._refine(picture, [better[index] for index in again]), strict=True):
                 rough[again] = fine
-        return _distinct(found, min_score)
+        return _distinct(found, min_score, picture)
 
     def _refine(self, picture: Picture, windows: list[Window]) -> Detections:
         matrices = np.array([window.matrix() for window in windows], np.float32)
@@ -165,11 +165,12 @@ def _windows_around(found: Detections) -> list[Window]:
     return windows
 
 
-def _distinct(found: Detections, min_score: float) -> Detections:
+def _distinct(found: Detections, min_score: float, picture: Picture) -> Detections:
     """One box a face: drop those that overlap a better one, or lie within or around it."""
     found = found.take(nms(found.boxes, found.scores, 0.35, min_score))
     if len(found.scores) < 2:
         return found
-    sizes = areas(found.boxes)
-    nested = intersections(found.boxes, found.boxes) > 0.75 * np.minimum(sizes[:, None], sizes)
+    boxes = clipped(found.boxes, picture)
+    sizes = areas(boxes)
+    nested = intersections(boxes, boxes) > 0.75 * np.minimum(sizes[:, None], sizes)
     return found.take(np.tril(nested, -1).sum(1) == 0)
