@@ -115,7 +115,7 @@ class Engine:
         )
         if len(found.scores) > MAX_FACES:
             raise PictureError(f"{picture.name}: has more faces than the limit of {MAX_FACES:,} a picture")
-        inside = clipped(found.boxes, picture)
+        inside = clipped(found.boxes, picture.width, picture.height)
         sizes = areas(inside)
         return found._replace(boxes=inside).take(np.argsort(-sizes, kind="stable")[: np.count_nonzero(sizes)])
 

@@ -12,7 +12,7 @@ from mien.evaluation.degrading import resized
 from mien.evaluation.findings import Curve, Figure, Section
 from mien.evaluation.metrics import CURVE_POINTS, rounded, share_of
 from mien.progress import with_progress
-from mien.vision.boxes import Detections, iou
+from mien.vision.boxes import Detections, clipped, iou
 from mien.vision.pictures import read_picture
 
 MIN_OVERLAP = 0.5
@@ -75,7 +75,7 @@ def tiled_scenes(faces: Mapping[Path, Floats]) -> Iterator[Scene]:
             canvas, placed = _blank_scene()
             x = y = row_height = 0
         canvas[y : y + tile.shape[0], x : x + tile.shape[1]] = tile
-        placed.append((_inside(boxes, *pixels.shape[:2]) * scale + [x, y, x, y]).astype(np.float32))
+        placed.append((clipped(boxes, *pixels.shape[1::-1]) * scale + [x, y, x, y]).astype(np.float32))
         x, row_height = x + tile.shape[1], max(row_height, tile.shape[0])
     yield canvas, np.concatenate(placed)
 
@@ -96,15 +96,11 @@ def match_boxes(found: Detections, truth: Floats) -> Outcome:
 def _detect(engine: Engine, scenes: Iterable[Scene], min_score: float | None, count: int | None = None) -> Outcome:
     def one(scene: Scene) -> Outcome:
         picture = read_picture(scene[0])
-        return match_boxes(engine.locate(picture, min_score), _inside(scene[1], picture.height, picture.width))
+        # Found boxes end at the picture's edge, so true ones must too.
+        return match_boxes(engine.locate(picture, min_score), clipped(scene[1], picture.width, picture.height))
 
     outcomes = with_progress(engine.runtime.map(one, scenes), "Finding faces", count)
     return Outcome(*map(np.concatenate, zip(*outcomes, strict=True)))
-
-
-def _inside(boxes: Floats, height: int, width: int) -> Floats:
-    """Found boxes end at the picture's edge, so true ones must too."""
-    return np.clip(boxes, 0, np.array([width, height] * 2, np.float32))
 
 
 def _blank_scene() -> tuple[Pixels, list[Floats]]:

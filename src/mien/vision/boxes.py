@@ -45,8 +45,8 @@ def areas(boxes: Floats) -> Floats:
     return (boxes[..., 2] - boxes[..., 0]) * (boxes[..., 3] - boxes[..., 1])
 
 
-def clipped(boxes: Floats, picture: Picture) -> Floats:
-    return np.clip(boxes, 0, np.array([picture.width, picture.height] * 2, np.float32))
+def clipped(boxes: Floats, width: int, height: int) -> Floats:
+    return np.clip(boxes, 0, np.array([width, height] * 2, np.float32))
 
 
 def intersections(a: Floats, b: Floats) -> Floats:

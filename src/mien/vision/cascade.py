@@ -170,7 +170,7 @@ def _distinct(found: Detections, min_score: float, picture: Picture) -> Detectio
     found = found.take(nms(found.boxes, found.scores, 0.35, min_score))
     if len(found.scores) < 2:
         return found
-    boxes = clipped(found.boxes, picture)
+    boxes = clipped(found.boxes, picture.width, picture.height)
     sizes = areas(boxes)
     nested = intersections(boxes, boxes) > 0.75 * np.minimum(sizes[:, None], sizes)
     return found.take(np.tril(nested, -1).sum(1) == 0)
